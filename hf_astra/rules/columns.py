@@ -11,7 +11,16 @@ from datasets import Dataset, IterableDataset
 from ..data.tags import tag_set, to_iob2
 from ..errors import InputError, nearest
 from ..votes import ABSTAIN, Votes, expand, offsets_of
-from .storage import BATCH_CELLS, VoteColumn, is_vote_column, list_lengths, row_batches, vote_columns, word_offsets
+from .storage import (
+    BATCH_CELLS,
+    VoteColumn,
+    attach,
+    is_vote_column,
+    list_lengths,
+    row_batches,
+    vote_columns,
+    word_offsets,
+)
 
 if TYPE_CHECKING:
     from .ruleset import RuleSet
@@ -21,7 +30,7 @@ _MISSING, _UNKNOWN = -2, -3  # no vote is stored for this rule; the vote is for 
 
 
 def stored_votes(dataset: Dataset | IterableDataset) -> tuple[tuple[str, ...], tuple[str, ...]] | None:
-    """Return the rule names and the labels (classes or entity types) of the dataset's votes, or None if it has none."""
+    """Return the rule names and the labels (classes or entity types) of the dataset's votes, if it has any."""
     columns = vote_columns(dataset).values()
     if not columns:
         return None
@@ -59,11 +68,12 @@ def add_votes(
 
     Example:
 
-    ```py
+    ```python
     >>> from datasets import Dataset
     >>> rows = Dataset.from_dict({"text": ["free cash", "see you"]})
     >>> vote_matrix(add_votes(rows, [[1, -1], [-1, 0]], ["cash", "greeting"], ["ham", "spam"])).tolist()
     [[1, -1], [-1, 0]]
+
     ```
     """
     names = tuple(map(str, getattr(rules, "names", rules)))  # type: ignore[arg-type]
@@ -93,7 +103,7 @@ def add_votes(
         column = VoteColumn(names, labels, tagging=False)
     else:
         column, matrix = _as_iob2(matrix.astype(np.int16), offsets, names, labels)
-    return drop_votes(dataset).add_column(column.name, column.encode(matrix.T, offsets))
+    return attach(drop_votes(dataset), column.name, column.encode(matrix.T, offsets))
 
 
 def _check_range(matrix: np.ndarray, rules: Sequence[str], labels: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, Literal
 
@@ -34,6 +34,7 @@ _CATEGORIES = {
     "NOT_SPACE": r"\S",
     "NOT_WORD": r"\W",
 }
+_CLASS_FLAGS = int(re.IGNORECASE | re.DOTALL | re.ASCII)
 _NOTHING, _ANYTHING = r"[^\x00-\U0010ffff]", r"(?s:.*)"
 
 
@@ -42,7 +43,6 @@ class Texts:
 
     def __init__(self, series: pl.Series) -> None:
         self.series = series
-        self._classes: dict[tuple[str, int], str] = {}
 
     @cached_property
     def alphabet(self) -> str:
@@ -71,12 +71,14 @@ class Texts:
 
     def spell(self, source: str, flags: int) -> str:
         """Return, as explicit ranges, the characters of the alphabet that a one-character Python pattern matches."""
-        key = source, flags & (re.IGNORECASE | re.DOTALL | re.ASCII)
-        if key not in self._classes:
-            runs = [run[0] for run in re.finditer(f"(?:{source})+", self.alphabet, key[1])]
-            ranges = "".join(_escape(ord(run[0])) + f"-{_escape(ord(run[-1]))}" * (len(run) > 1) for run in runs)
-            self._classes[key] = f"[{ranges}]" if ranges else _NOTHING
-        return self._classes[key]
+        return _spell(self.alphabet, source, flags & _CLASS_FLAGS)
+
+
+@lru_cache(maxsize=4096)
+def _spell(alphabet: str, source: str, flags: int) -> str:
+    runs = [run[0] for run in re.finditer(f"(?:{source})+", alphabet, flags)]
+    ranges = "".join(_escape(ord(run[0])) + f"-{_escape(ord(run[-1]))}" * (len(run) > 1) for run in runs)
+    return f"[{ranges}]" if ranges else _NOTHING
 
 
 def _escape(code: int) -> str:
@@ -183,20 +185,20 @@ class Pattern:
     """A Python regex, checked once and then run on many texts at a time."""
 
     def __init__(self, source: str, flags: int) -> None:
-        self.source, self.flags = source, flags
+        self.source = source
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):
                 if len(source) > MAX_SIZE or _size(tree := _parser.parse(source, flags)) > MAX_SIZE:
                     raise InputError(f"its regex has more than {MAX_SIZE:,} parts. Use keywords for a long list.")
-            self.groups = re.compile(source, flags).groupindex
+                self.groups = re.compile(source, flags).groupindex
         except RecursionError:
             raise InputError(f"its regex is nested more than {MAX_DEPTH} deep. Simplify it.") from None
         except (re.error, OverflowError) as error:
             raise InputError(f"its regex {source[:200]!r} is not valid: {error}.") from None
-        self._tree = tree
+        self._tree, self._flags = tree, int(tree.state.flags)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pattern, (self.source, self.flags)
+        return Pattern, (self.source, self._flags)  # a parsed pattern cannot be pickled
 
     def search(self, texts: Texts) -> np.ndarray:
         """Return for each text whether the pattern matches somewhere in it."""
@@ -215,13 +217,13 @@ class Pattern:
     def _screen(self, texts: Texts) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows that surely match, and those that the linear engine leaves open."""
         writer = _Writer(texts, "linear")
-        linear = writer.write(self._tree, self._tree.state.flags)
+        linear = writer.write(self._tree, self._flags)
         found, unsure = np.zeros_like(writer.unsure), writer.unsure
         try:
             if not unsure.all():
                 found = texts.contains(linear) & ~unsure
             if unsure.any():
-                loose = _Writer(texts, "loose").write(self._tree, self._tree.state.flags)
+                loose = _Writer(texts, "loose").write(self._tree, self._flags)
                 unsure[unsure.copy()] = Texts(texts.series.filter(unsure)).contains(loose)
         except pl.exceptions.ComputeError:  # too large for the linear engine
             unsure = texts.series.is_not_null().to_numpy() & ~found
@@ -230,7 +232,7 @@ class Pattern:
     def _backtrack(self, texts: Texts, chosen: np.ndarray, every: bool) -> Iterator[tuple[int, Any]]:
         if not len(rows := np.flatnonzero(chosen)):
             return
-        compiled = regex.compile(_Writer(texts, "backtracking").write(self._tree, self._tree.state.flags), regex.V0)
+        compiled = regex.compile(_Writer(texts, "backtracking").write(self._tree, self._flags), regex.V0)
         allowed, clock = SPARE_SECONDS, time.process_time()
         for row, text in zip(rows.tolist(), texts.series.gather(rows).to_list(), strict=True):
             clock, earlier = time.process_time(), clock

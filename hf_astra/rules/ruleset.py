@@ -23,7 +23,7 @@ from .batch import Batch
 from .columns import AnyDataset, drop_votes, require_unique
 from .fingerprint import digest
 from .functions import FunctionRule
-from .storage import VoteColumn, is_vote_column
+from .storage import VoteColumn, attach, is_vote_column
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ class RuleSet:
                 label_index(label, labels)
             except InputError:
                 labels.append(label)
-        return sorted(labels, key=lambda label: label.zfill(20) if label.isdecimal() else label)
+        return sorted(labels, key=lambda label: label.zfill(20) if label.isdecimal() else label.casefold())
 
     def _check(self, task: str | None) -> None:
         if task not in (None, *TASKS):
@@ -216,8 +216,7 @@ class _Voter:
         size = max(1, min(BATCH_BYTES // row_bytes, BATCH_CELLS // (len(self.rules) * instances)))
         added = pa.concat_tables(self.new_columns(table.slice(i, size), i) for i in range(0, len(table) or 1, size))
         for name in added.column_names:
-            dataset = dataset.remove_columns(name) if name in dataset.column_names else dataset
-            dataset = dataset.add_column(name, added[name])
+            dataset = attach(dataset, name, added[name])
         return dataset
 
     def stream(self, stream: IterableDataset, features: Features) -> IterableDataset:

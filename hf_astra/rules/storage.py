@@ -7,6 +7,7 @@ rule name (-1 for abstain). For tagging it is a list of such structs, one per wo
 types, and the integers index their IOB2 tag set.
 """
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -114,3 +115,13 @@ def word_offsets(dataset: Dataset) -> np.ndarray:
     for rows, table in row_batches(dataset, ["tokens"], 10_000):
         counts[rows] = list_lengths(table["tokens"])
     return offsets_of(counts)
+
+
+def attach(dataset: Dataset, name: str, cells: pa.Array | pa.ChunkedArray) -> Dataset:
+    """Return the dataset with this column. Its fingerprint follows the cells, so no cached `map` of it goes stale."""
+    dataset = dataset.remove_columns(name) if name in dataset.column_names else dataset
+    hasher = hashlib.sha1(f"{dataset._fingerprint} {name} {cells.type}".encode(), usedforsecurity=False)
+    for chunk in getattr(cells, "chunks", [cells]):  # datasets' own hashing would pickle a copy of them
+        for buffer in chunk.buffers():
+            hasher.update(buffer or b"")
+    return dataset.add_column(name, cells, new_fingerprint=hasher.hexdigest()[:16])
