@@ -20,3 +20,9 @@ def nearest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {folded[close[0]]!r}?"
     more = f" and {len(names) - 20} more" if len(names) > 20 else ""
     return f"Known: {', '.join(map(repr, names[:20])) or 'none'}{more}."
+
+
+def check_format(what: str, found: int, supported: int) -> None:
+    """Refuse a stored thing from a later release, which this one might misread."""
+    if found > supported:
+        raise InputError(f"This {what} has format {found}, and this release reads up to {supported}. Upgrade hf_astra.")

@@ -1,0 +1,40 @@
+"""Classification: an instance is a row."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+
+from ..data.schema import Schema
+from .base import LabelModel, Task
+from .instances import Instances
+
+
+class Classification(Task):
+    metric = "macro_f1"
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self.kinds = np.arange(len(self.labels))
+
+    def posterior(self, logits: torch.Tensor, table: Instances) -> torch.Tensor:
+        return logits.softmax(1)
+
+    def decode(self, logits: torch.Tensor, table: Instances) -> np.ndarray:
+        return logits.argmax(1).numpy()
+
+    def weak_targets(self, table: Instances, label_model: LabelModel) -> torch.Tensor:
+        return torch.from_numpy(label_model(table.votes)).float()
+
+    def score(self, predicted: np.ndarray, table: Instances) -> dict[str, float]:
+        return self.class_scores(predicted, table)
+
+    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset) -> list[dict[str, Any]]:
+        return [
+            {"label": self.labels[best], "score": row[best], "probabilities": dict(zip(self.labels, row, strict=True))}
+            for best, row in zip(self.decode(logits, table), logits.softmax(1).tolist(), strict=True)
+        ]
+
+    def by_row(self, values: np.ndarray, table: Instances) -> np.ndarray:
+        return values
