@@ -10,14 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from charset_normalizer import from_bytes
-
 from ..errors import InputError, nearest
 
 MAX_LINE = 2**26  # characters in a line or cell
 MAX_WHOLE = 2**30  # bytes in a file that cannot be read piece by piece
 SAMPLE = 2**24  # bytes from which the encoding and the layout are told
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -68,25 +65,29 @@ def read_bytes(path: PathLike) -> bytes:
     return data
 
 
-def _encoding(sample: bytes, path: PathLike) -> str:
-    # Users' text is often messy, so no amount of mess rules an encoding out.
-    match = from_bytes(sample, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False).best()
-    if match is None:
-        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return match.encoding
+def _decode(data: bytes, path: PathLike) -> tuple[str, str]:
+    """Return the text and its encoding: UTF-8, UTF-16 or Windows-1252."""
+    import ftfy
+
+    try:
+        text, encoding = ftfy.guess_bytes(data)
+    except UnicodeError as error:
+        raise InputError(f"{path}: not valid text ({error}). Save it as UTF-8.") from error
+    if "\0" in text[:100]:
+        raise InputError(f"{path}: not a text file. Check its suffix, or save it as UTF-8.")
+    return text, encoding
 
 
 def read_text(path: PathLike) -> str:
     """Return the text of a file, gzipped or not, without a byte order mark and with `\\n` ending its lines."""
-    data = read_bytes(path)
-    return io.TextIOWrapper(io.BytesIO(data), _encoding(data, path)).read().removeprefix("\ufeff")
+    return _decode(read_bytes(path), path)[0].removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
     """Yield the lines of a file of any size, as `read_text` would give them."""
     with open_bytes(path) as stream:
         sample = stream.read(SAMPLE)
-        encoding = _encoding(sample if len(sample) < SAMPLE else sample[: sample.rfind(b"\n")], path)
+        encoding = _decode(sample if len(sample) < SAMPLE else sample[: sample.rfind(b"\n")], path)[1]
         stream.seek(0)
         text, number = io.TextIOWrapper(stream, encoding), 0
         try:

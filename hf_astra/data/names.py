@@ -11,6 +11,7 @@ PAIRS = (
     ("text_a", "text_b"),
     ("premise", "hypothesis"),
     ("question1", "question2"),
+    ("question", "sentence"),
 )
 TOKENS = ("tokens", "words")
 FEATURES = ("feature", "features")

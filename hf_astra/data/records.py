@@ -45,7 +45,7 @@ def _as_text(value: Any) -> str | None:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # half an emoji keeps its one place
 
 
-def _column(values: list[Any], name: str) -> pl.Series:
+def _column(values: list[Any], name: str) -> pa.Array:
     """Build a column. Values of mixed types become text."""
     attempts = (
         lambda value: value,
@@ -62,14 +62,14 @@ def _column(values: list[Any], name: str) -> pl.Series:
             break
         if _depth(array.type) > MAX_DEPTH:
             raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
-        return pl.Series(array)
-    return pl.Series([_as_text(value) for value in values], dtype=pl.String)
+        return array
+    return pa.array([_as_text(value) for value in values], pa.string())
 
 
-def to_frame(records: list[dict[str, Any]], name: object) -> pl.DataFrame:
-    """Build a table from objects, whose keys may differ."""
+def to_columns(records: list[dict[str, Any]], name: object) -> dict[str, pa.Array]:
+    """Build columns from objects, whose keys may differ."""
     keys = dict.fromkeys(chain.from_iterable(records))
-    return pl.DataFrame({key: _column([row.get(key) for row in records], f"{name}: {key!r}") for key in keys})
+    return {key: _column([row.get(key) for row in records], f"{name}: {key!r}") for key in keys}
 
 
 def _unwrap(document: Any, name: object) -> Iterable[Any]:
@@ -115,7 +115,7 @@ def read_json(path: Path, by_line: bool, size: int) -> Iterator[pl.DataFrame]:
     """Yield the rows of a JSON or JSON Lines file in batches."""
     rows = _rows(path, by_line)
     while batch := list(islice(rows, size)):
-        yield to_frame(batch, path)
+        yield pl.DataFrame(to_columns(batch, path))
 
 
 def is_json_lines(lines: Iterable[str]) -> bool:
