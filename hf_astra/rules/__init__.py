@@ -1,5 +1,6 @@
 """Rules, their votes as dataset columns, and their analysis. Nothing here imports torch until a model rule runs."""
 
+from .analysis import analyze_rules
 from .base import Rule
 from .columns import add_votes, drop_votes, read_votes, stored_votes, vote_matrix
 from .declarative import KeywordRule, RegexRule
@@ -16,6 +17,7 @@ __all__ = [
     "RuleSet",
     "SimilarityRule",
     "add_votes",
+    "analyze_rules",
     "drop_votes",
     "is_vote_column",
     "read_votes",

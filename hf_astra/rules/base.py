@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.names import fold
+from ..data.labels import match_label
 from ..data.tags import OUTSIDE
 from ..errors import InputError, nearest
 from ..votes import ABSTAIN
@@ -40,11 +40,9 @@ class Rule(ABC):
 
 def label_index(label: str, labels: Sequence[str]) -> int:
     """Return a label's index. Letter case and spaces matter only where they tell two labels apart."""
-    if label in labels:
-        return labels.index(label)
-    if fold(label) in (folded := [fold(known) for known in labels]):
-        return folded.index(fold(label))
-    raise InputError(f"{label!r} is not one of the labels. {nearest(label, labels)}")
+    if (index := labels.index(label) if label in labels else match_label(label, labels)) is None:
+        raise InputError(f"{label!r} is not one of the labels. {nearest(label, labels)}")
+    return index
 
 
 def type_index(label: str, types: Sequence[str]) -> int:
@@ -59,7 +57,7 @@ def places_in(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def paint(words: int, start: np.ndarray, end: np.ndarray, kind: np.ndarray | int) -> np.ndarray:
-    """Return one rule's vote on each word. Where its spans overlap, an entity beats O, then the longer, then the first."""
+    """Return one rule's vote on each word. Of overlapping spans an entity beats O, then the longer, then the first."""
     kind = np.broadcast_to(kind, start.shape)
     tags = np.full(words, ABSTAIN, np.int16)
     outside, entity = (start < end) & (kind == NO_ENTITY), (start < end) & (kind != NO_ENTITY)

@@ -30,7 +30,7 @@ class Row(dict[str, Any]):
 
 
 class Batch:
-    """Rows `first_row...` of a dataset. For tagging, the table has `tokens`, and `text` holds the same words."""
+    """Some rows of a dataset. `first_row` counts from 1, as messages do. For tagging, the table has `tokens`."""
 
     def __init__(self, table: pa.Table, first_row: int, tagging: bool) -> None:
         self.table, self.first_row, self.tagging = table, first_row, tagging

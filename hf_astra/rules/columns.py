@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from datasets import Dataset, IterableDataset
 
-from ..data.tags import tag_set, to_iob2
+from ..data.inputs import AnyDataset
+from ..data.names import fold
+from ..data.tags import OUTSIDE, scheme_of, split_tag, tag_set, types_of
 from ..errors import InputError, nearest
 from ..votes import ABSTAIN, Votes, expand, offsets_of
 from .storage import (
@@ -25,7 +27,6 @@ from .storage import (
 if TYPE_CHECKING:
     from .ruleset import RuleSet
 
-AnyDataset = TypeVar("AnyDataset", Dataset, IterableDataset)
 _MISSING, _UNKNOWN = -2, -3  # no vote is stored for this rule; the vote is for a label that the reader lacks
 
 
@@ -87,7 +88,7 @@ def add_votes(
         return drop_votes(dataset)
     matrix = np.asarray(matrix) if len(matrix) else np.zeros((0, len(names)), np.int8)
     offsets = word_offsets(dataset) if "tokens" in dataset.column_names else None
-    if offsets is not None and (len(matrix) != offsets[-1] or len(matrix) == len(dataset) and "O" not in labels):
+    if offsets is not None and (len(matrix) != offsets[-1] or len(matrix) == len(dataset) and OUTSIDE not in labels):
         words, offsets = f" (or one per word, {offsets[-1]})", None
     else:
         words = ""
@@ -96,7 +97,7 @@ def add_votes(
             f"The vote matrix has the shape {matrix.shape}. It needs a row for each of the dataset's "
             f"{len(dataset)} rows{words} and a column for each of the {len(names)} rules."
         )
-    if offsets is not None and "O" not in labels:
+    if offsets is not None and OUTSIDE not in labels:
         labels = tuple(tag_set(labels, "iob2"))
     _check_range(matrix, names, labels)
     if offsets is None:
@@ -115,7 +116,7 @@ def _check_range(matrix: np.ndarray, rules: Sequence[str], labels: Sequence[str]
     if wrong.any():
         row, rule = np.argwhere(wrong)[0]
         raise InputError(
-            f"Row {row} of the vote matrix holds {matrix[row, rule]} for the rule {rules[rule]!r}. "
+            f"Row {row + 1} of the vote matrix holds {matrix[row, rule]} for the rule {rules[rule]!r}. "
             f"A vote is -1 for abstain, or a label's index from 0 to {len(labels) - 1}."
         )
 
@@ -123,11 +124,15 @@ def _check_range(matrix: np.ndarray, rules: Sequence[str], labels: Sequence[str]
 def _as_iob2(
     matrix: np.ndarray, offsets: np.ndarray, rules: tuple[str, ...], tags: Sequence[str]
 ) -> tuple[VoteColumn, np.ndarray]:
-    # A tag said twice shows both its readings: at the start of a run, and inside one.
-    readings = [(tag, tag) if tag.startswith("I-") else tuple(to_iob2([tag, tag])) for tag in tags]
-    column = VoteColumn(rules, tuple(dict.fromkeys(tag[2:] for tag, _ in readings if tag != "O")), tagging=True)
-    index = {tag: i for i, tag in enumerate(column.values)}
-    codes = np.array([[index[tag] for tag in pair] for pair in readings] + [[ABSTAIN, ABSTAIN]], column.dtype)
+    scheme = scheme_of(tags)
+    column = VoteColumn(rules, types_of(tags, scheme), tagging=True)
+    readings = []  # of each tag: where it starts a run of itself, and inside one
+    for tag in tags:
+        prefix, kind = ("", tag) if scheme == "plain" else split_tag(tag)
+        begin = 0 if tag == OUTSIDE else column.values.index(f"B-{kind}")
+        begins = tag == OUTSIDE or prefix in ("B", "S", "U")
+        readings.append([begin, begin] if begins else [begin + bool(prefix), begin + 1])
+    codes = np.array([*readings, [ABSTAIN, ABSTAIN]], column.dtype)
     inside = np.zeros(matrix.shape, bool)
     inside[1:] = matrix[1:] == matrix[:-1]
     inside[offsets[:-1][np.diff(offsets) > 0]] = False
@@ -167,7 +172,7 @@ def read_votes(dataset: Dataset, labels: Sequence[str], rules: Sequence[str] | N
             f"{nearest(absent[0], known)} Apply the same rules to every split."
         )
     has_words = "tokens" in dataset.column_names
-    tagging = any(column.tagging for column in columns.values()) if columns else has_words and labels[:1] == ("O",)
+    tagging = any(column.tagging for column in columns.values()) if columns else has_words and labels[:1] == (OUTSIDE,)
     if tagging and not has_words:
         raise InputError("The dataset holds votes on words, but no `tokens` column. Apply the rules again.")
     offsets = word_offsets(dataset) if tagging else np.arange(len(dataset) + 1)
@@ -184,8 +189,8 @@ def read_votes(dataset: Dataset, labels: Sequence[str], rules: Sequence[str] | N
         if dense.size and dense.min() < ABSTAIN:
             instance, rule = np.argwhere(dense.T < ABSTAIN)[0]
             raise InputError(
-                f"Row {rows[np.searchsorted(local, instance, 'right') - 1]} has no vote of the rule {rules[rule]!r}: "
-                "datasets with different rules were joined. Apply the rules again after joining them."
+                f"Row {rows[np.searchsorted(local, instance, 'right') - 1] + 1} has no vote of the rule "
+                f"{rules[rule]!r}: datasets with different rules were joined. Apply the rules again after joining them."
             )
         order.append(expand(offsets, rows))
         parts.append(_sparse(dense, rules, labels))
@@ -204,11 +209,11 @@ def _sparse(dense: np.ndarray, rules: tuple[str, ...], labels: tuple[str, ...]) 
 def _recode(column: VoteColumn, labels: Sequence[str]) -> np.ndarray:
     """Return the index into `labels` of each stored value."""
     exact = {label: i for i, label in enumerate(labels)}
-    folded = {label.strip().casefold(): i for label, i in exact.items()}
+    folded = {fold(label): i for label, i in exact.items()}
     codes = []
     for value in column.values:
-        names = [value, value[2:]] if column.tagging and value != "O" else [value]
-        found = [exact.get(name) for name in names] + [folded.get(name.strip().casefold()) for name in names]
+        names = [value, value[2:]] if column.tagging and value != OUTSIDE else [value]
+        found = [exact.get(name) for name in names] + [folded.get(fold(name)) for name in names]
         codes.append(next((code for code in found if code is not None), _UNKNOWN))
     return np.array(codes, np.int16)
 
@@ -225,7 +230,7 @@ def _fill(
     """Copy one column's votes into a (rules, instances) matrix, leaving alone the rows where the column is null."""
     present = np.flatnonzero(chunks.is_valid().to_numpy())
     if column.tagging and len(wrong := present[list_lengths(chunks)[present] != np.diff(offsets)[present]]):
-        raise InputError(f"The votes of row {rows[wrong[0]]} were made for other words. Apply the rules again.")
+        raise InputError(f"The votes of row {rows[wrong[0]] + 1} are for other words. Apply the rules again.")
     cells = (chunks.drop_null() if chunks.null_count else chunks).combine_chunks()
     fields = dict(zip(column.rules, (cells.flatten() if column.tagging else cells).flatten(), strict=True))
     places = expand(offsets, present) if chunks.null_count else slice(None)

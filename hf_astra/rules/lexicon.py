@@ -1,6 +1,6 @@
 """Finding words and phrases, from a handful to millions, in many texts at a time.
 
-Texts and phrases are cut into the same words, each distinct word is looked at once in Python, and the rest is
+Texts and phrases are cut into the same words, each distinct word is looked at once, and the rest is
 arithmetic on word numbers. The phrases form a trie that all the places in the texts descend together, level by level.
 """
 
@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +22,6 @@ _find_words = re.compile(WORD).findall
 
 def _fold(chunk: str, ignore_case: bool) -> list[str]:
     """Return a chunk's words, with accents and apostrophes written one way."""
-    if chunk.isascii():
-        chunk = chunk.lower() if ignore_case else chunk
-        return [chunk] if chunk.isalnum() else _find_words(chunk)
     if ignore_case:
         chunk = unicodedata.normalize("NFD", chunk).casefold()
     return _find_words(unicodedata.normalize("NFC", chunk).replace("\u2019", "'"))
@@ -34,12 +32,17 @@ class Words:
 
     def __init__(self, chunks: pa.Array, ignore_case: bool) -> None:
         encoded = chunks.flatten().fill_null("").dictionary_encode()
-        self.vocabulary: dict[str, int] = {}
-        number = self.vocabulary.setdefault
-        pieces = [_fold(chunk, ignore_case) for chunk in encoded.dictionary.to_pylist()]
-        codes = np.array([number(word, len(self.vocabulary)) for words in pieces for word in words], np.int32)
-        sizes, which = np.fromiter(map(len, pieces), np.int64, len(pieces)), encoded.indices.to_numpy()
-        self.codes = codes[expand(offsets_of(sizes), which)]  # (words,)
+        distinct = encoded.dictionary
+        plain = pc.ascii_is_alnum(distinct)  # most chunks are one word as they stand
+        simple = distinct.filter(plain)
+        pieces = [_fold(chunk, ignore_case) for chunk in distinct.filter(pc.invert(plain)).to_pylist()]
+        others = pa.array([word for words in pieces for word in words], distinct.type)
+        words = pa.concat_arrays([pc.ascii_lower(simple) if ignore_case else simple, others]).dictionary_encode()
+        self.vocabulary = dict(zip(words.dictionary.to_pylist(), count()))
+        sizes = np.concatenate([np.ones(len(simple), np.int64), np.fromiter(map(len, pieces), np.int64)])
+        rank = np.argsort(np.argsort(~plain.to_numpy(zero_copy_only=False), kind="stable"))  # plain chunks first
+        which = rank[encoded.indices.to_numpy()]
+        self.codes = words.indices.to_numpy()[expand(offsets_of(sizes), which)]  # (words,)
         self.chunk_offsets = offsets_of(sizes[which])  # (chunks + 1,)
         self.row_offsets = self.chunk_offsets[offsets_of(pc.list_value_length(chunks).fill_null(0).to_numpy())]
 

@@ -11,10 +11,13 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, Features, IterableDataset
 
+from ..data.arrow import column_types
+from ..data.columns import CLASSIFICATION, TAGGING, Columns, find_layout, require
 from ..data.files import PathLike
+from ..data.inputs import standardize
+from ..data.labels import match_label
 from ..data.names import TEXT, find_column
 from ..data.tags import OUTSIDE
-from ..data.words import split_words
 from ..errors import InputError, nearest
 from ..votes import ABSTAIN
 from . import files
@@ -27,9 +30,9 @@ from .storage import VoteColumn, attach, is_vote_column
 
 logger = logging.getLogger(__name__)
 
-TASKS = ("classification", "tagging")
 MAX_RULES = 20_000
 BATCH_CELLS, BATCH_BYTES = 2**25, 2**24  # votes, and bytes of data, in the rows that are voted on at one time
+STREAM_ROWS = 4096
 PYTHON_ROWS = 1000  # rows that a Python rule sees at one time
 
 
@@ -70,9 +73,9 @@ class RuleSet:
         labels = self._named_labels() if labels is None else [str(label) for label in labels]
         require_unique(labels, "labels")
         votes_outside = OUTSIDE not in labels and any(item.label == OUTSIDE for item in self.rules)
-        implied = next((item.task for item in self.rules if item.task), "tagging" if votes_outside else None)
+        implied = next((item.task for item in self.rules if item.task), TAGGING if votes_outside else None)
         self.task = task or implied
-        self.labels = tuple(label for label in labels if label != OUTSIDE or self.task != "tagging")
+        self.labels = tuple(label for label in labels if label != OUTSIDE or self.task != TAGGING)
         self._check(self.task)
 
     def _named_labels(self) -> list[str]:
@@ -83,22 +86,20 @@ class RuleSet:
             )
         labels: list[str] = []
         for label in (str(item.label) for item in self.rules):
-            try:
-                label_index(label, labels)
-            except InputError:
+            if match_label(label, labels) is None:
                 labels.append(label)
         return sorted(labels, key=lambda label: label.zfill(20) if label.isdecimal() else label.casefold())
 
     def _check(self, task: str | None) -> None:
-        if task not in (None, *TASKS):
+        if task not in (None, CLASSIFICATION, TAGGING):
             raise InputError(f"The task is 'classification' or 'tagging', not {task!r}.")
         for item in self.rules:
             if task and item.task not in (None, task):
-                why = "marks spans" if item.task == "tagging" else "votes on whole rows"
+                why = "marks spans" if item.task == TAGGING else "votes on whole rows"
                 raise InputError(f"Rule {item.name!r} {why}, so it cannot be used for {task}.")
             try:
                 if item.label is not None:
-                    label_index(item.label, (*self.labels, OUTSIDE) if task == "tagging" else self.labels)
+                    label_index(item.label, (*self.labels, OUTSIDE) if task == TAGGING else self.labels)
             except InputError as error:
                 raise InputError(f"Rule {item.name!r}: {error}") from None
 
@@ -167,26 +168,19 @@ class RuleSet:
                 f"Rules apply to a datasets.Dataset, not to a {type(dataset).__name__}. "
                 "Make one with Dataset.from_dict or Dataset.from_pandas."
             )
-        features = dataset.features or _first_features(dataset)
-        task = task or self.task or ("tagging" if "tokens" in features else "classification")
+        types = column_types(dataset)
+        task = task or self.task or (TAGGING if "tokens" in types else CLASSIFICATION)
         self._check(task)
-        if text_column is not None and find_column(features, text_column) is None:
-            raise InputError(f"The data has no column {text_column!r}. {nearest(text_column, features)}")
-        text_column = find_column(features, *([text_column] if text_column else TEXT))
-        tagging = task == "tagging"
-        if tagging and "tokens" not in features and text_column is None:
-            raise InputError("Tagging needs a `tokens` column or a text column. Name the text with text_column.")
+        text = require(types, text_column, "The dataset", "text_column") if text_column else find_column(types, *TEXT)
+        tagging = task == TAGGING
+        if tagging and "tokens" not in types:
+            layout = find_layout({"unlabeled": types}, Columns(text=text_column), task, "The dataset")
+            dataset = standardize(dataset, layout, "The dataset")
         if not self.rules:
             return drop_votes(dataset)
         labels = tuple(label for label in self.labels if label != OUTSIDE or not tagging)
-        voter = _Voter(self.rules, VoteColumn(self.names, labels, tagging), text_column, num_proc or 1)
-        return voter.stream(dataset, features) if isinstance(dataset, IterableDataset) else voter.run(dataset)
-
-
-def _first_features(stream: IterableDataset) -> Features:
-    if (first := next(stream.with_format("arrow").iter(PYTHON_ROWS), None)) is None:
-        raise InputError("The stream has no rows.")
-    return Features.from_arrow_schema(first.schema)
+        voter = _Voter(self.rules, VoteColumn(self.names, labels, tagging), None if tagging else text, num_proc or 1)
+        return voter.stream(dataset) if isinstance(dataset, IterableDataset) else voter.run(dataset)
 
 
 def _votes(rules: Sequence[Rule], batch: Batch, column: VoteColumn) -> np.ndarray:
@@ -214,36 +208,36 @@ class _Voter:
         row_bytes = 1 + table.nbytes // max(1, len(table))
         instances = max(1, row_bytes // 5) if self.column.tagging else 1  # per row, roughly
         size = max(1, min(BATCH_BYTES // row_bytes, BATCH_CELLS // (len(self.rules) * instances)))
-        added = pa.concat_tables(self.new_columns(table.slice(i, size), i) for i in range(0, len(table) or 1, size))
-        for name in added.column_names:
-            dataset = attach(dataset, name, added[name])
-        return dataset
+        cells = [self.cells(table.slice(start, size), start) for start in range(0, len(table) or 1, size)]
+        return attach(dataset, self.column.name, pa.chunked_array(cells))
 
-    def stream(self, stream: IterableDataset, features: Features) -> IterableDataset:
+    def stream(self, stream: IterableDataset) -> IterableDataset:
         def with_votes(table: pa.Table, rows: Sequence[int]) -> pa.Table:
             table = table.drop_columns([name for name in table.column_names if is_vote_column(name)])
-            return _with_columns(table, self.new_columns(table, rows[0] if len(rows) else 0))
+            return table.append_column(self.column.name, self.cells(table, rows[0] if len(rows) else 0))
 
-        schema = with_votes(features.arrow_schema.empty_table(), []).schema
-        voted = stream.with_format("arrow").map(
-            with_votes, with_indices=True, batched=True, batch_size=4096, features=Features.from_arrow_schema(schema)
-        )
+        # The result declares its features, so that its rules and labels are known without reading it.
+        tables = stream.with_format("arrow")
+        first = stream.features.arrow_schema.empty_table() if stream.features else next(tables.iter(PYTHON_ROWS), None)
+        if first is None:
+            raise InputError("The stream has no rows.")
+        features = Features.from_arrow_schema(with_votes(first.slice(0, 0), []).schema)
+        voted = tables.map(with_votes, with_indices=True, batched=True, batch_size=STREAM_ROWS, features=features)
         return voted.with_format(None)
 
-    def new_columns(self, table: pa.Table, first_row: int) -> pa.Table:
-        """Return the votes on some rows and, where raw text is tagged, the words that they belong to."""
-        text = {"text": table[self.text_column]} if self.text_column else {}
-        added = {}
-        if self.column.tagging and "tokens" not in table.column_names:
-            added = _split(text["text"]) | ({} if self.text_column == "text" else text)
-        batch = Batch(_with_columns(table, pa.table(added | text)), first_row, self.column.tagging)
+    def cells(self, table: pa.Table, start: int) -> pa.Array:
+        """Return the votes on some rows."""
+        if self.text_column not in (None, "text"):
+            named = dict(zip(table.column_names, table.columns, strict=True))
+            table = pa.table(named | {"text": table[self.text_column]})
+        batch = Batch(table, start + 1, self.column.tagging)
         python = [i for i, item in enumerate(self.rules) if isinstance(item, FunctionRule)]
         others = [i for i, item in enumerate(self.rules) if not isinstance(item, FunctionRule)]
         votes = np.empty((len(self.rules), batch.offsets[-1]), self.column.dtype)
         votes[others] = _votes([self.rules[i] for i in others], batch, self.column)
         if python and len(batch):
             votes[python] = np.hstack(self._python_votes([self.rules[i] for i in python], batch))
-        return pa.table(added | {self.column.name: self.column.encode(votes, batch.offsets)})
+        return self.column.encode(votes, batch.offsets)
 
     def _python_votes(self, rules: Sequence[Rule], batch: Batch) -> list[np.ndarray]:
         starts = range(0, len(batch), PYTHON_ROWS)
@@ -258,20 +252,3 @@ class _Voter:
                 logger.warning("A Python rule cannot be sent to another process, so the rules run in this one.")
                 self.workers = 1
         return [_votes(rules, batch.part(start, PYTHON_ROWS), self.column) for start in starts]
-
-
-def _with_columns(table: pa.Table, columns: pa.Table) -> pa.Table:
-    table = table.drop_columns([name for name in columns.column_names if name in table.column_names])
-    for name in columns.column_names:
-        table = table.append_column(name, columns[name])
-    return table
-
-
-def _split(column: pa.ChunkedArray) -> dict[str, pa.Array]:
-    texts = column.cast(pa.large_string()).fill_null("").to_pylist()
-    offsets = [split_words(text) for text in texts]
-    tokens = [[text[start:end] for start, end in words] for text, words in zip(texts, offsets, strict=True)]
-    return {
-        "tokens": pa.array(tokens, pa.list_(pa.string())),
-        "word_offsets": pa.array(offsets, pa.list_(pa.list_(pa.int32()))),
-    }

@@ -93,14 +93,14 @@ def test_integers_are_names_where_the_labels_are_digits():
 @pytest.mark.parametrize(
     ("function", "options", "message"),
     [
-        (lambda row: 1 / len(row.text) and None, {}, "ZeroDivisionError on row 1001"),
-        (lambda row: row["txt"], {}, "KeyError on row 0.*columns text"),
+        (lambda row: 1 / len(row.text) and None, {}, "ZeroDivisionError on row 1002"),
+        (lambda row: row["txt"], {}, "KeyError on row 1.*columns text"),
         (lambda row: row.lower(), {}, "AttributeError.*given a row"),
-        (lambda row: None if row.text else "spma", {}, "row 1001.*Did you mean 'spam'"),
+        (lambda row: None if row.text else "spma", {}, "row 1002.*Did you mean 'spam'"),
         (lambda row: 2, {}, "returned 2"),
         (lambda row: 0.7, {}, "returned 0.7"),
         (lambda row: ["ham"], {}, r"returned \['ham'\]"),
-        (lambda row: 1 if row.text else True, {}, "row 1001.*names no label"),
+        (lambda row: 1 if row.text else True, {}, "row 1002.*names no label"),
         (lambda row: row.text.count("a"), {"label": "ham"}, "Return True or False"),
         (lambda row: row.__setitem__("text", ""), {}, "may not change"),
         (lambda rows: ["ham"], {"batched": True}, "1 answers for 1000 rows"),

@@ -83,7 +83,7 @@ def test_joining_differently_ordered_labels_and_rules_keeps_their_meaning():
 
 def test_rows_joined_without_votes_are_not_read_as_abstentions():
     joined = concatenate_datasets([add_votes(rows(2), [[0], [1]], ["a"], LABELS), rows(1)])
-    with pytest.raises(InputError, match="Row 2 has no vote of the rule 'a'"):
+    with pytest.raises(InputError, match="Row 3 has no vote of the rule 'a'"):
         vote_matrix(joined)
 
 
@@ -118,7 +118,7 @@ def test_new_votes_replace_old_ones_and_change_the_fingerprint():
     ("matrix", "rules", "message"),
     [
         ([[0]], ["a"], "shape"),
-        ([[0], [3]], ["a"], "Row 1 .* holds 3 for the rule 'a'"),
+        ([[0], [3]], ["a"], "Row 2 .* holds 3 for the rule 'a'"),
         ([[0.5], [np.nan]], ["a"], "holds 0.5"),
         ([["ham"], ["spam"]], ["a"], "label indices"),
         ([[0, 0], [0, 0]], ["a", "a"], "Two rules are named 'a'"),

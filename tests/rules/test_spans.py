@@ -96,7 +96,7 @@ def test_a_functions_spans_count_whatever_it_read(form):
 )
 def test_a_bad_span_names_its_rule_and_row(span, message):
     faulty = rule(lambda row: [span] if len(row.tokens) == 2 else [], name="faulty")
-    with pytest.raises(InputError, match=f"Rule 'faulty': on row 1, .*{message}"):
+    with pytest.raises(InputError, match=f"Rule 'faulty': on row 2, .*{message}"):
         tags(faulty, ["a"], ["a", "b"])
 
 
