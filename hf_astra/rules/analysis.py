@@ -1,6 +1,7 @@
 """What each rule does: how often it votes, how it agrees with the others, and how often it is right."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -188,16 +189,14 @@ def analyze_rules(
     voted_for = np.zeros((len(names), len(kinds)), bool)
     for part in (found, judged):
         voted_for[part.rule, part.kind] = True
-    dead = ~voted_for.any(1)
+    dead = voted_for.sum(1) == 0
     first_with: dict[tuple[bytes, bytes], str] = {}
     twins = [first_with.setdefault((found.signature(i), judged.signature(i)), name) for i, name in enumerate(names)]
-    meant = [item.label for item in rules] if rules is not None else [None] * len(names)
+    meant = {item.name: [item.label] for item in rules or () if item.label}
     hits = [_spread(found.of(i), num_examples) for i in range(len(names))]
     accuracy = _accuracy(judged, gold, num_examples)
     table = {
-        "labels": [
-            [kinds[k] for k in np.flatnonzero(row)] or [meant[i]] * bool(meant[i]) for i, row in enumerate(voted_for)
-        ],
+        "labels": [list(compress(kinds, voted_for[i])) or meant.get(name, []) for i, name in enumerate(names)],
         **_agreement(found),
         **{name: values for name, values in accuracy.items() if name != "misses"},
         "dead": dead,

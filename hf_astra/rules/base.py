@@ -65,7 +65,7 @@ def paint(words: int, start: np.ndarray, end: np.ndarray, kind: np.ndarray | int
     start, end, kind = start[entity], end[entity], kind[entity]
 
     # Most spans overlap nothing. Only the others are settled one at a time.
-    order = np.argsort(start, kind="stable")
+    order = np.argsort(start)
     apart = np.ones(len(order) + 1, bool)
     apart[1:-1] = np.maximum.accumulate(end[order])[:-1] <= start[order][1:]
     kept = np.empty(len(order), bool)

@@ -77,7 +77,7 @@ def add_votes(
 
     ```
     """
-    names = tuple(map(str, getattr(rules, "names", rules)))  # type: ignore[arg-type]
+    names = tuple(map(str, getattr(rules, "names", rules)))
     labels = getattr(rules, "labels", None) if labels is None else labels
     if labels is None:
         raise InputError("add_votes needs `labels`: the names that the numbers in the matrix stand for.")
@@ -190,7 +190,7 @@ def read_votes(dataset: Dataset, labels: Sequence[str], rules: Sequence[str] | N
             instance, rule = np.argwhere(dense.T < ABSTAIN)[0]
             raise InputError(
                 f"Row {rows[np.searchsorted(local, instance, 'right') - 1] + 1} has no vote of the rule "
-                f"{rules[rule]!r}: datasets with different rules were joined. Apply the rules again after joining them."
+                f"{rules[rule]!r}: datasets with different rules were joined. Apply the rules after joining them."
             )
         order.append(expand(offsets, rows))
         parts.append(_sparse(dense, rules, labels))

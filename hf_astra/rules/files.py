@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ def read_rules(path: Path) -> Contents:
 class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
     """Builds only strings, lists and dicts, so that `no`, `null` and `007` stay the words that they are."""
 
+    def construct_scalar(self, node: yaml.ScalarNode) -> str:
+        # The line break that ends a `|` or `>` block is no part of a regex.
+        return node.value.rstrip("\n") if node.style in ("|", ">") else node.value
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
         mapping = super().construct_mapping(node, deep)
         if len(mapping) < len(node.value):
@@ -63,8 +68,9 @@ def _load_yaml(path: Path) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        quoted = "".join(text.split("\n")[line - 1 : line])[:80]
         raise InputError(
-            f"{path}, line {line}: {error.problem}. Indent with spaces, and put regexes in single quotes."
+            f"{path}, line {line}: {error.problem}, in {quoted!r}. Use plain spaces, and put regexes in single quotes."
         ) from None
     except yaml.YAMLError as error:
         raise InputError(f"it is not YAML: {str(error).splitlines()[0]}.") from None
@@ -79,7 +85,7 @@ def _known_keys(entry: dict[str, Any], known: Sequence[str], where: str) -> dict
 
 
 def _strings(value: Any, what: str) -> list[str]:
-    if isinstance(value, str) and "," not in value:
+    if isinstance(value, str) and "," not in value and "\n" not in value:
         return [value] if value else []
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise InputError(f"{what} must be a list such as [one, two]. Quote any item that holds a colon or a comma.")
@@ -123,7 +129,7 @@ def _build(entry: dict[str, Any], place: str, folder: Path) -> Rule:
         raise InputError(f"{where}it needs either a pattern (`regex`), or `keywords` or a `keywords_file`.")
     if (ignore_case := _BOOLEANS.get(fold(entry.get("ignore_case", "true")))) is None:
         raise InputError(f"{where}ignore_case is true or false, not {entry['ignore_case']!r}.")
-    name, label = entry["name"].strip(), entry["label"].strip()
+    name, label = (unicodedata.normalize("NFC", entry[key].strip()) for key in ("name", "label"))
     unless = _strings(entry.get("unless", []), f"{where}`unless`")
     options: dict[str, Any] = {"unless": unless, "column": entry.get("column") or None, "ignore_case": ignore_case}
     if "regex" in entry:

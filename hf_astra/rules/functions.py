@@ -22,6 +22,7 @@ class _WatchedRow(Row):
     """A row that notes whether `tokens` or `text` was read, which tells the unit of the spans that come back."""
 
     __slots__ = ("_units",)
+    _units: set[str]
 
     def __init__(self, row: Row, units: set[str]) -> None:
         super().__init__(row)

@@ -57,18 +57,26 @@ class Words:
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.argsort(self.codes), offsets_of(np.bincount(self.codes, minlength=len(self.vocabulary)))
+        order = np.sort(self.codes.astype(np.int64) << 32 | np.arange(len(self.codes))) & 0xFFFFFFFF  # a fast argsort
+        return order, offsets_of(np.bincount(self.codes, minlength=len(self.vocabulary)))
 
     def places(self, codes: np.ndarray) -> np.ndarray:
         """Return everywhere that these words occur. The index is shared, so a rule costs only what it finds."""
         order, offsets = self._index
         return order[expand(offsets, codes)]
 
+    @cached_property
+    def _chunk_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each gap between words: the chunk that starts there, and the end of the one that stops there, or -1."""
+        chunks = np.flatnonzero(np.diff(self.chunk_offsets))
+        starts, ends = np.full((2, len(self.codes) + 1), -1)
+        starts[self.chunk_offsets[chunks]], ends[self.chunk_offsets[chunks + 1]] = chunks, chunks + 1
+        return starts, ends
+
     def whole_chunks(self, start: np.ndarray, end: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return, in chunks, those runs of words that begin and end where a chunk does."""
-        first = np.searchsorted(self.chunk_offsets, start, "right") - 1
-        last = np.searchsorted(self.chunk_offsets, end)
-        whole = (self.chunk_offsets[first] == start) & (self.chunk_offsets[last] == end)
+        first, last = self._chunk_edges[0][start], self._chunk_edges[1][end]
+        whole = (first >= 0) & (last >= 0)
         return first[whole], last[whole]
 
 
@@ -90,10 +98,10 @@ class Lexicon:
     def find(self, words: Words) -> tuple[np.ndarray, np.ndarray]:
         """Return the first word and the end of every occurrence of a phrase, overlapping ones included."""
         shared = list(self._vocabulary.keys() & words.vocabulary.keys())
-        theirs = np.array([words.vocabulary[word] for word in shared], np.int64)
+        theirs = np.fromiter(map(words.vocabulary.get, shared), np.int64)
         ours = np.full(len(words.vocabulary), -1, np.int64)
-        ours[theirs] = [self._vocabulary[word] for word in shared]
-        start = words.places(theirs)
+        ours[theirs] = np.fromiter(map(self._vocabulary.get, shared), np.int64)
+        start = words.places(theirs[np.argsort(ours[theirs])])  # in the trie's order, which suits the cache
         limit, node = words.row_offsets[words.row[start] + 1], np.zeros(len(start), np.int64)
         starts, ends = [start[:0]], [start[:0]]
         for depth, (edges, complete) in enumerate(self._levels):

@@ -191,9 +191,11 @@ class Pattern:
                 if len(source) > MAX_SIZE or _size(tree := _parser.parse(source, flags)) > MAX_SIZE:
                     raise InputError(f"its regex has more than {MAX_SIZE:,} parts. Use keywords for a long list.")
                 self.groups = re.compile(source, flags).groupindex
+        except InputError:
+            raise
         except RecursionError:
             raise InputError(f"its regex is nested more than {MAX_DEPTH} deep. Simplify it.") from None
-        except (re.error, OverflowError) as error:
+        except (re.error, OverflowError, ValueError) as error:
             raise InputError(f"its regex {source[:200]!r} is not valid: {error}.") from None
         self._tree, self._flags = tree, int(tree.state.flags)
 
@@ -207,7 +209,7 @@ class Pattern:
             found[row] = True
         return found
 
-    def spans(self, texts: Texts) -> list[tuple[int, int, int]]:
+    def spans(self, texts: Texts) -> list[tuple[int, ...]]:
         """Return the row, start and end of each match that is not empty, or of its group named `span` if any."""
         found, open_rows = self._screen(texts)
         group = self.groups.get("span", 0)

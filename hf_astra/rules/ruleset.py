@@ -66,8 +66,9 @@ class RuleSet:
         if len(self.rules) > MAX_RULES:
             raise InputError(f"There are {len(self.rules):,} rules, and the limit is {MAX_RULES:,}. Merge some.")
         self.names = tuple(item.name for item in self.rules)
-        if not all(isinstance(name, str) and name.strip() and name.isprintable() for name in self.names):
-            raise InputError("Every rule needs a name, on one line.")
+        for name in self.names:
+            if not isinstance(name, str) or not name.strip() or min(name) < " ":
+                raise InputError(f"{name!r} cannot name a rule. Use some text, on one line.")
         require_unique(self.names, "rules")
         self.labels_declared = labels is not None  # or else there may be more classes, which no rule votes for
         labels = self._named_labels() if labels is None else [str(label) for label in labels]
@@ -88,6 +89,9 @@ class RuleSet:
         for label in (str(item.label) for item in self.rules):
             if match_label(label, labels) is None:
                 labels.append(label)
+        for label in labels:
+            if (bare := label.rstrip(".,;:")) != label and match_label(bare, labels) is not None:
+                raise InputError(f"The rules vote for both {label!r} and {bare!r}. Spell the label one way.")
         return sorted(labels, key=lambda label: label.zfill(20) if label.isdecimal() else label.casefold())
 
     def _check(self, task: str | None) -> None:

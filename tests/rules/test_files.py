@@ -24,7 +24,11 @@ def test_yaml(load, tmp_path):
 labels: [billing, shipping, no]
 rules:
   - {name: refund, label: Billing, keywords: [refund, charged twice]}
-  - {name: tracking, label: shipping, regex: 'track(ing)? (number|link)', note: from the FAQ}
+  - name: tracking 👨‍🎨
+    label: shipping
+    note: from the FAQ
+    regex: |
+      track(ing)? (number|link)
   - {name: carriers, label: shipping, keywords_file: carriers.txt}
   - {name: crash, label: no, keywords: [crash], unless: [no crash], column: subject}
   - {name: 1, label: no, keywords: [no, 007, refund], ignore_case: false}
@@ -80,6 +84,8 @@ def test_python(load):
         ("r.csv", "name,label\na,x\n", "columns name, label and pattern"),
         ("r.csv", "name,label,pattern\na,x,\n", "Rule 'a'.*pattern"),
         ("r.csv", "name,label,pattern\na,x,b\na,x,c\n", "Two rules"),
+        ("r.csv", "name,label,pattern\na,x,b\nb,x.,c\n", "both 'x.' and 'x'"),
+        ("r.yaml", "rules:\n- name: a\n  label:\xa0x\n  regex: b", "line \\d"),
         ("r.py", "x = 1\ny = x / 0\n", "line 2: ZeroDivisionError"),
         ("r.py", "x = 1\ndef\n", "line 2: SyntaxError"),
         ("r.py", "def f(row): pass\n", "defines no rule"),

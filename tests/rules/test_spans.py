@@ -108,6 +108,11 @@ def test_overlaps_are_settled_as_in_gold_data(drawn):
     assert [NAMES[max(vote, 0)] for vote in paint(16, *spans.T)] == expected
 
 
+def test_a_large_gazetteer():
+    places = KeywordRule("places", "LOC", [f"p{i % 1000} q{i // 1000}" for i in range(200_000)])
+    assert tags(places, "P999 q199 p1 q200 q0 p0") == "B-LOC I-LOC - - - -"
+
+
 def test_a_stream_of_raw_text_is_tagged():
     rules = RuleSet([KeywordRule("k", "PER", ["Ann"])], TYPES, "tagging")
     stream = rules.apply(Dataset.from_dict({"text": ["Hi, Ann"]}).to_iterable_dataset())
