@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from .tables import PARQUET, concat_frames, parquet_batches, read_batches
 
 IN_MEMORY = 2**26  # bytes up to which a file's rows stay in memory
 
-AnyDataset = Dataset | IterableDataset
+AnyDataset: TypeAlias = Dataset | IterableDataset
 
 
 def from_table(table: pa.Table, features: Mapping[str, object] | None = None) -> Dataset:

@@ -1,6 +1,7 @@
 """Checks on all splits together, before any training."""
 
-from collections.abc import Iterator, Mapping
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -52,6 +53,14 @@ def _span_warnings(gold: Gold, lengths: np.ndarray) -> Iterator[str]:
         yield f"{gold.name}: a span starts or ends inside a word in {_rows(cut)}. It takes in the whole word."
 
 
+def _spelling_warnings(labels: np.ndarray, known: Sequence[str], name: str) -> Iterator[str]:
+    counts = np.bincount(labels[labels != NO_LABEL], minlength=len(known))
+    common = [label for label, count in zip(known, counts, strict=True) if count > 2]
+    for index in np.flatnonzero((counts == 1) | (counts == 2))[:100]:
+        if close := difflib.get_close_matches(known[index], common, 1, 0.75):
+            yield f"{name}: {known[index]!r} in {_rows(labels == index)} is a class of its own. Is it {close[0]!r}?"
+
+
 def _label_warnings(dataset: Dataset, schema: Schema, name: str, keys: np.ndarray, split: str) -> Iterator[str]:
     gold = Gold(dataset, schema, name)
     gold.require()
@@ -62,6 +71,8 @@ def _label_warnings(dataset: Dataset, schema: Schema, name: str, keys: np.ndarra
         lacking = [label for i, label in enumerate(schema.labels) if i not in labels and label[:2] != "I-"]
         if lacking:
             yield f"{name}: no clean row has the label {', '.join(map(repr, lacking[:10]))}. Label a few if you can."
+        if schema.task != TAGGING:
+            yield from _spelling_warnings(labels, schema.labels, name)
     if schema.task == TAGGING:
         lengths = word_counts(dataset)
         if gold.has_spans:

@@ -95,8 +95,8 @@ def text_column(types: Types, schema: Schema, name: str) -> str | None:
             found = _word_lists(types, columns.text, *names.TOKENS) or found
         elif found and is_list(types[found]):
             found = find_column(types, "text") or found
-    alone = list(types) if len(types) == 1 else []
-    found = found or find_column(types, "text", *alone) or _word_lists(types, *names.TOKENS)
+    usual = [column for column in types if find_column(names.TEXT, column)]
+    found = found or find_column(types, "text", *usual[: len(usual) == 1]) or _word_lists(types, *names.TOKENS)
     return found or require(types, columns.text or "text", name, "text_column")
 
 
@@ -149,13 +149,19 @@ def _inputs(types: Types, given: Columns, task: str, label: str | None, name: st
     for first, second in names.PAIRS if task == CLASSIFICATION and not pair else ():
         if find_column(others, first) and find_column(others, second):
             return replace(given, text=find_column(others, first), text_pair=find_column(others, second))
-    raw = task == CLASSIFICATION or "word_offsets" in types or label in types and holds_spans(types[label])
+    raw = (
+        task == CLASSIFICATION
+        or "word_offsets" in types
+        or label is not None
+        and label in types
+        and holds_spans(types[label])
+    )
     words = _word_lists(types, *names.TOKENS)
     if text := (find_column(others, *names.TEXT) or words) if raw else (words or find_column(others, *names.TEXT)):
         return replace(given, text=text, text_pair=pair)
     if vector := _word_lists(types, *names.FEATURES):
         return replace(given, features=(vector,))
-    if len(others) == 1 and (label or len(types) == 1):
+    if len(others) == 1 and label in types:
         return replace(given, text=others[0], text_pair=pair)
     raise InputError(
         f"{name}: no column is named 'text'. {nearest('text', types)} Name the column with --text_column (and "

@@ -14,7 +14,7 @@ from ..errors import InputError, nearest
 
 MAX_LINE = 2**26  # characters in a line or cell
 MAX_WHOLE = 2**30  # bytes in a file that cannot be read piece by piece
-SAMPLE = 2**24  # bytes from which the encoding and the layout are told
+SAMPLE = 2**22  # bytes from which the encoding is told
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -73,7 +73,7 @@ def _decode(data: bytes, path: PathLike) -> tuple[str, str]:
         text, encoding = ftfy.guess_bytes(data)
     except UnicodeError as error:
         raise InputError(f"{path}: not valid text ({error}). Save it as UTF-8.") from error
-    if "\0" in text[:100]:
+    if text.count("\0", 0, 100) > 3:
         raise InputError(f"{path}: not a text file. Check its suffix, or save it as UTF-8.")
     return text, encoding
 
@@ -86,8 +86,8 @@ def read_text(path: PathLike) -> str:
 def read_lines(path: PathLike) -> Iterator[str]:
     """Yield the lines of a file of any size, as `read_text` would give them."""
     with open_bytes(path) as stream:
-        sample = stream.read(SAMPLE)
-        encoding = _decode(sample if len(sample) < SAMPLE else sample[: sample.rfind(b"\n")], path)[1]
+        sample, rest = stream.read(SAMPLE), stream.readline(4 * MAX_LINE)  # so as not to cut a character in two
+        encoding = _decode(sample + rest.removesuffix(b"\n"), path)[1]
         stream.seek(0)
         text, number = io.TextIOWrapper(stream, encoding), 0
         try:

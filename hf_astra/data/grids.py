@@ -59,15 +59,11 @@ def _header_index(head: Sequence[Row], expected: frozenset[str]) -> int:
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in head]
     usual = Counter(filled).most_common(1)[0][0]
     known = [_known(cells, expected) for _, cells in head[:20]]
-    # One known name may be a value in the data, such as the label "question", unless only titles precede it.
     if max(known) > 1:
         return known.index(max(known))
+    # One known name may be a value in the data, such as the label "question", unless only titles precede it.
     full = next(index for index, count in enumerate(filled) if count * 2 > usual)
-    return (
-        known.index(1)
-        if 1 in known and max(filled[: known.index(1)], default=0) <= 1 and full
-        else (0 if known[0] else full)
-    )
+    return known.index(1) if 1 in known and (usual == 1 or known.index(1) <= full) else full
 
 
 def _fit(lines: Sequence[str], dialect: Dialect, expected: frozenset[str]) -> tuple[int, bool, float, int]:
@@ -144,7 +140,7 @@ def read_workbook(path: Path, expected: frozenset[str], size: int) -> Iterator[p
     import fastexcel
 
     file, wanted = split_sheet(path)
-    sheets: dict[str, list[Row]] = {}
+    sheets: dict[str, Sequence[Row]] = {}
     try:
         book = fastexcel.read_excel(read_bytes(file))
         if wanted and wanted not in book.sheet_names:

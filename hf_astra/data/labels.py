@@ -41,7 +41,7 @@ def spell(value: Any, names: Sequence[str] | None = None) -> str:
     if names is not None and isinstance(value, int):
         return names[value] if 0 <= value < len(names) else ""
     text = "" if value is None or value != value else " ".join(str(value).split())
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text if fold(text) else ""
+    return match[1] if (match := _WHOLE_NUMBER.fullmatch(fold(text))) else text if fold(text) else ""
 
 
 def is_number(label: str) -> bool:

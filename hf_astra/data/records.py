@@ -15,13 +15,15 @@ from .files import read_lines, read_text
 MAX_DEPTH = 32
 
 
-def parse_json(text: str, name: object, first_line: int = 1) -> Any:
+def parse_json(text: str | bytes, name: object, first_line: int = 1) -> Any:
     """Parse JSON, naming the line of a fault."""
     try:
         return json.loads(text, strict=False, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{name}, {place}: not valid JSON: {error.msg}.") from error
+    except UnicodeError as error:
+        raise InputError(f"{name}: not in UTF-8 ({error}). Save it as UTF-8.") from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{name}, line {first_line}: nested too deeply, or a number is too long.") from error
 
@@ -45,21 +47,29 @@ def _as_text(value: Any) -> str | None:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # half an emoji keeps its one place
 
 
+def _as_texts(item: Any) -> Any:
+    return {key: _as_text(value) for key, value in item.items()} if isinstance(item, dict) else _as_text(item)
+
+
+def _readings(values: list[Any]) -> Iterator[list[Any]]:
+    """Yield the values as they are, and then with what their lists hold made ever more alike."""
+    kinds = set(map(type, values))
+    if list in kinds and str in kinds:
+        if any(value.strip() for value in values if isinstance(value, str)):
+            return  # Arrow would read a string among lists as a list of its characters
+        values = [None if isinstance(value, str) else value for value in values]
+    yield values
+    for convert in (_as_span, _as_texts) if list in kinds else ():
+        yield (values := [list(map(convert, value)) if isinstance(value, list) else value for value in values])
+
+
 def _column(values: list[Any], name: str) -> pa.Array:
     """Build a column. Values of mixed types become text."""
-    attempts = (
-        lambda value: value,
-        lambda value: [_as_span(item) for item in value] if isinstance(value, list) else value or None,
-        lambda value: [_as_text(item) for item in value] if isinstance(value, list) else value or None,
-    )
-    for convert in attempts if any(isinstance(value, list) for value in values) else attempts[:1]:
+    for reading in _readings(values):
         try:
-            array = pa.array([convert(value) for value in values])
+            array = pa.array(reading)
         except (pa.ArrowException, OverflowError, UnicodeError):
             continue
-        # Arrow would read a string among lists as a list of its characters.
-        if pa.types.is_list(array.type) and any(value and isinstance(value, str) for value in values):
-            break
         if _depth(array.type) > MAX_DEPTH:
             raise InputError(f"{name} is nested more than {MAX_DEPTH} levels deep. Flatten it.")
         return array
@@ -118,7 +128,7 @@ def read_json(path: Path, by_line: bool, size: int) -> Iterator[pl.DataFrame]:
         yield pl.DataFrame(to_columns(batch, path))
 
 
-def is_json_lines(lines: Iterable[str]) -> bool:
+def is_json_lines(lines: Iterable[str], suffix: str) -> bool:
     """Tell JSON Lines from a JSON document by the first lines, since files of both kinds bear both suffixes."""
     first = [line.strip() for line in lines if line.strip()][:2]
-    return len(first) == 2 and first[0][0] + first[0][-1] in ("{}", '""')
+    return (len(first) == 2 or suffix != ".json") and first[0][0] + first[0][-1] in ("{}", '""')

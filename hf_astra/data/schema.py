@@ -196,8 +196,9 @@ def _refuse_joined(golds: Iterable[Gold], found: list[str]) -> None:
 def hide_labels(dataset: AnyDataset, schema: Schema) -> AnyDataset:
     """Return the dataset without any column that holds its gold labels. No row is read."""
     types, inputs = column_types(dataset), schema.columns
-    usual = ("label", "labels", "label_text", "label_name", *(names.TAGS + names.SPANS) * (schema.task == TAGGING))
-    hidden = {fold(name) for name in (*usual, schema.columns.label, label_column(types, schema)) if name}
+    usual = ["label", "labels", "label_text", "label_name", schema.columns.label, label_column(types, schema)]
+    usual += names.TAGS + names.SPANS if schema.task == TAGGING else ()
+    hidden = {fold(name) for name in usual if name}
     hidden -= {fold(name) for name in (inputs.text, inputs.text_pair) if name}
     columns = [column for column in types if fold(column) in hidden]
     return dataset.remove_columns(columns) if columns else dataset

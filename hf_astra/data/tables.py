@@ -56,7 +56,7 @@ def _read_file(path: Path, expected: frozenset[str], size: int) -> Iterator[pl.D
     if not any(map(str.strip, head)):
         return iter(())
     if suffix in JSON or head[0].startswith('{"'):
-        return records.read_json(path, records.is_json_lines(head), size)
+        return records.read_json(path, records.is_json_lines(head, suffix), size)
     dialect, known = grids.sniff(head, suffix, expected)
     layout = None if suffix == ".csv" else conll.sniff(head)
     if suffix in CONLL and layout is None:

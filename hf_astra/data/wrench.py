@@ -1,5 +1,6 @@
 """Benchmarks that come with their votes: WRENCH's folders and WALNUT's JSON Lines."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from ..errors import InputError, nearest
 from ..rules import add_votes
 from ..votes import ABSTAIN, offsets_of
 from .arrow import from_table, to_table
-from .files import read_text
+from .files import read_bytes
 from .labels import NO_LABEL
 from .records import parse_json, to_columns
 from .tags import OUTSIDE, scheme_of, tag_set, types_of
@@ -41,6 +42,18 @@ def _layout(name: object) -> Iterator[None]:
             f"{name}: not in WRENCH's layout ({error!r}). Each row needs `data`, `label` and `weak_labels`, "
             "label.json maps 0, 1, ... to names, and exemplar.json maps a rule's index to a row of clean.json."
         ) from error
+
+
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """Parsing makes millions of lists and no cycle, and the collector would walk them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _matrix(cells: pa.Array | pa.ChunkedArray, width: int, rows: np.ndarray, name: object) -> pa.Array:
@@ -68,7 +81,7 @@ class Wrench:
 
     def _read(self, stem: str) -> Any:
         if stem not in self._files:
-            self._files[stem] = parse_json(read_text(path), path) if (path := self.path(stem)) else {}
+            self._files[stem] = parse_json(read_bytes(path), path) if (path := self.path(stem)) else {}
         return self._files[stem]
 
     def _label_names(self, tagging: bool) -> list[str]:
@@ -81,12 +94,13 @@ class Wrench:
         scheme = scheme_of(tags)
         return list(tag_set(self._read("meta").get("entity_types") or sorted(types_of(tags, scheme)), scheme))
 
+    @_without_gc()
     def read(self, splits: Sequence[str], votes: bool = True) -> tuple[dict[str, Dataset], list[str]]:
         """Return those of `FILES` that were asked for and exist, and the names of the rules."""
         with _layout(self.path("train")):
-            first = next(iter(self._read("train").values()), None)
-            tagging = isinstance(first["data"].get("text"), list)  # type: ignore[index]
-            width = len(first["weak_labels"][0] if tagging else first["weak_labels"])  # type: ignore[index]
+            first: Any = next(iter(self._read("train").values()), {})
+            tagging = isinstance(first["data"].get("text"), list)
+            width = len(first["weak_labels"][0] if tagging else first["weak_labels"])
             labels, rules = self._label_names(tagging), self._read("meta").get("lf", [])
         rules = rules if len(rules) == width else rule_names(width)
         found = {}
