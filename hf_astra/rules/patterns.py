@@ -9,7 +9,8 @@ goes to a backtracking engine with a time limit, and only on the rows that a loo
 import re
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, Literal
@@ -43,6 +44,7 @@ class Texts:
 
     def __init__(self, series: pl.Series) -> None:
         self.series = series
+        self.screened: dict[Pattern, tuple[np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def alphabet(self) -> str:
@@ -204,14 +206,14 @@ class Pattern:
 
     def search(self, texts: Texts) -> np.ndarray:
         """Return for each text whether the pattern matches somewhere in it."""
-        found, open_rows = self._screen(texts)
+        found, open_rows = texts.screened.pop(self) if self in texts.screened else self._screen(texts)
         for row, _ in self._backtrack(texts, open_rows, every=False):
             found[row] = True
         return found
 
     def spans(self, texts: Texts) -> list[tuple[int, ...]]:
         """Return the row, start and end of each match that is not empty, or of its group named `span` if any."""
-        found, open_rows = self._screen(texts)
+        found, open_rows = texts.screened.pop(self) if self in texts.screened else self._screen(texts)
         group = self.groups.get("span", 0)
         spans = ((row, *match.span(group)) for row, match in self._backtrack(texts, found | open_rows, every=True))
         return [span for span in spans if span[1] < span[2]]
@@ -248,3 +250,9 @@ class Pattern:
                     yield row, match
             except (TimeoutError, MemoryError):
                 raise SlowPattern(row) from None
+
+
+def screen_together(patterns: Sequence[Pattern], texts: Texts) -> None:
+    """Do the linear part of many searches on all cores. Backtracking waits its turn, as its clock is the process's."""
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        texts.screened.update(zip(patterns, pool.map(lambda pattern: pattern._screen(texts), patterns), strict=True))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from pathlib import Path
 from pickle import PicklingError
 from typing import Any
@@ -24,8 +25,10 @@ from . import files
 from .base import Rule, label_index
 from .batch import Batch
 from .columns import AnyDataset, drop_votes, require_unique
+from .declarative import RegexRule
 from .fingerprint import digest
 from .functions import FunctionRule
+from .patterns import screen_together
 from .storage import VoteColumn, attach, is_vote_column
 
 logger = logging.getLogger(__name__)
@@ -235,6 +238,10 @@ class _Voter:
             named = dict(zip(table.column_names, table.columns, strict=True))
             table = pa.table(named | {"text": table[self.text_column]})
         batch = Batch(table, start + 1, self.column.tagging)
+        patterns = [item.pattern for item in self.rules if isinstance(item, RegexRule) and item.column is None]
+        if len(patterns) > 1 and len(batch):
+            with suppress(InputError):  # raised again below, with the rule's name
+                screen_together(patterns, batch.texts())
         python = [i for i, item in enumerate(self.rules) if isinstance(item, FunctionRule)]
         others = [i for i, item in enumerate(self.rules) if not isinstance(item, FunctionRule)]
         votes = np.empty((len(self.rules), batch.offsets[-1]), self.column.dtype)

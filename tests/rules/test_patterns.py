@@ -102,6 +102,13 @@ def votes(regex, texts):
     return vote_matrix(rules.apply(Dataset.from_dict({"text": texts}))).ravel().tolist()
 
 
+def test_many_regexes_at_once_keep_their_own_votes():
+    sources, texts = ["a$", r"\bb", "(?<!a)b", "c"], ["a\n", "ab", "e\u0301b", "c b"]
+    rules = RuleSet([RegexRule(source, "x", source) for source in sources])
+    expected = [[0 if re.search(source, text) else -1 for source in sources] for text in texts]
+    assert vote_matrix(rules.apply(Dataset.from_dict({"text": texts}))).tolist() == expected
+
+
 def test_nested_repeats_run_in_linear_time():
     assert votes(r"^(a|aa)+$", ["a" * 5000 + "!", "aaa", None]) == [-1, 0, -1]
 
