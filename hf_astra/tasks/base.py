@@ -48,8 +48,8 @@ class Task(ABC):
         """Score decoded labels against the table's own."""
 
     @abstractmethod
-    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset) -> list[dict[str, Any]]:
-        """Return what a user is told about each row of a standardized dataset."""
+    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0) -> list[dict[str, Any]]:
+        """Return what a user is told about each row of a standardized dataset, abstaining below a threshold."""
 
     @abstractmethod
     def by_row(self, values: np.ndarray, table: Instances) -> np.ndarray:

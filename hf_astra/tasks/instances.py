@@ -38,6 +38,12 @@ class Instances:
     labels: np.ndarray  # (instances,) -1 where there is no label
     pad_id: int = 0
 
+    @classmethod
+    def of(cls, rows: list[list[Example]], labels: tuple[str, ...], pad_id: int = 0, rules: tuple[str, ...] = ()) -> "Instances":
+        """Return a table with no votes and no labels."""
+        size, none = sum(example.size for row in rows for example in row), np.zeros(0, np.int32)
+        return cls(rows, Votes(rules, labels, np.zeros(size + 1, np.int64), none, none), np.full(size, -1), pad_id)
+
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -93,7 +99,7 @@ class Instances:
         width = max(len(next(iter(example.inputs.values()))) for example in examples)
         arrays = {}
         for key, first in examples[0].inputs.items():
-            dtype = np.float32 if first.dtype.kind == "f" else np.int64
+            dtype = np.float32 if key == "features" else np.int64
             arrays[key] = np.full((len(examples), width, *first.shape[1:]), self.pad_id * (key == "input_ids"), dtype)
             for padded, example in zip(arrays[key], examples, strict=True):
                 padded[: len(example.inputs[key])] = example.inputs[key]

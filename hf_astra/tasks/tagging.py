@@ -86,7 +86,7 @@ class Tagging(Task):
         rows = zip(self.spans(predicted, table), self.spans(table.labels, table), strict=True)
         return np.array([[[2 * len({*ours} & {*gold}), len(ours) + len(gold)]] for ours, gold in rows], dtype=float)
 
-    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset) -> list[dict[str, Any]]:
+    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0) -> list[dict[str, Any]]:
         labels = self.decode(logits, table)
         confidence = logits.softmax(1).amax(1).numpy()
         rows = dataset.select_columns([c for c in ("tokens", "text", "word_offsets") if c in dataset.column_names])
@@ -96,14 +96,16 @@ class Tagging(Task):
             if "word_offsets" not in row:  # a list of words reads as those words with spaces between them
                 firsts = offsets_of([len(word) + 1 for word in words]).tolist()
                 row |= {"text": " ".join(words), "word_offsets": [(a, b - 1) for a, b in pairwise(firsts)]}
-            entities = []
+            entities, tags = [], [self.labels[label] for label in labels[start : start + len(words)]]
             for first, end, label in spans:
                 left, right = row["word_offsets"][first][0], row["word_offsets"][end - 1][1]
                 score = float(confidence[start + first : start + end].mean())
+                if score < threshold:
+                    tags[first:end] = ["O"] * (end - first)
+                    continue
                 entities.append(
                     {"label": label, "text": row["text"][left:right], "start": left, "end": right, "score": score}
                 )
-            tags = [self.labels[label] for label in labels[start : start + len(words)]]
             answers.append({"entities": entities, "words": words, "tags": tags})
         return answers
 

@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -10,6 +11,10 @@ import torch
 from ..votes import Votes
 from .config import AstraConfig
 from .model import RANTeacher, TeacherOutput
+
+if TYPE_CHECKING:
+    from ..students.inference import View
+    from ..tasks import Instances
 
 CHUNK = 8192  # instances labelled at a time
 
@@ -23,6 +28,10 @@ class Sources:
     embedded: torch.Tensor
     votes: Votes
     labels: np.ndarray  # -1 on unlabeled instances
+
+    @classmethod
+    def of(cls, view: "View", table: "Instances") -> "Sources":
+        return cls(view.logits, view.embeddings, view.embedded, table.votes, table.labels)
 
     @cached_property
     def _slots(self) -> torch.Tensor:

@@ -82,6 +82,15 @@ class RANTeacher(PreTrainedModel):
         scaled = self.evidence.index_select(0, self.kinds(votes)) * weights  # (votes, labels)
         return self.bias.repeat(len(votes), 1).index_add(0, instance, scaled).log_softmax(1)
 
+    @torch.no_grad()
+    def vote_evidence(self, votes: Votes, attention: torch.Tensor) -> torch.Tensor | None:
+        """Return how far each vote moves the log odds of its label against the others' mean. Averaging has none."""
+        if self.config.aggregation != "evidence":
+            return None
+        evidence = self.evidence[self.kinds(votes)]
+        own = evidence.gather(1, torch.as_tensor(votes.label, dtype=torch.long, device=self.device)[:, None])[:, 0]
+        return 2 * attention * (own - (evidence.sum(1) - own) / (self.config.num_labels - 1))
+
     def forward(
         self,
         student_logits: torch.Tensor,

@@ -1,0 +1,1 @@
+"""The students: their models, how rows become their inputs, and how they are built, run and saved."""

@@ -1,0 +1,117 @@
+"""The settings of a run."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+
+from ..errors import InputError, nearest
+
+STUDENTS = ("transformer", "frozen", "features", "bag_of_words", "bilstm")
+_ABOVE_ZERO = (
+    "learning_rate num_train_epochs per_device_train_batch_size per_device_eval_batch_size max_length patience "
+    "unlabeled_sample_size pseudo_label_temperature clean_learning_rate clean_steps clean_batch_size "
+    "teacher_learning_rate teacher_batch_size rule_share"
+)
+_ZERO_OR_MORE = "num_rounds num_folds clean_finetune_steps teacher_steps clean_share mask_probability"
+
+
+def _setting(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass
+class AstraTrainingArguments(TrainingArguments):
+    """`TrainingArguments`, plus the settings of weak supervision. Each field's help text describes it.
+
+    Trainer's own settings govern the phases that train on pseudo-labels; `clean_*` and `teacher_*` govern the others.
+    A setting left at None adapts to the model and the data.
+    """
+
+    learning_rate: float | None = _setting(None, "Peak learning rate on pseudo-labels. Default: by the model's width.")
+    num_train_epochs: float | None = _setting(None, "Passes over a round's pseudo-labels. Default: about one.")
+    per_device_train_batch_size: int | None = _setting(None, "Batch size on pseudo-labels. Default: by text length.")
+    per_device_eval_batch_size: int | None = _setting(None, "Most examples in an inference batch.")
+    warmup_steps: float = _setting(0.1, "Warm-up of each phase: a number of steps, or a share of them if under 1.")
+    logging_steps: float = _setting(25, "Log the loss every this many steps.")
+    bf16: bool | None = _setting(None, "Use bfloat16. Default: where the GPU or CPU has instructions for it.")
+
+    method: str = _setting("astra", "The training method: astra, clean, weak_then_clean or another baseline.")
+    num_rounds: int = _setting(2, "The most self-training rounds.")
+    patience: int = _setting(2, "Stop after this many rounds without a better validation score.")
+    unlabeled_sample_size: int | None = _setting(None, "Unlabeled rows labelled in each round.")
+    soft_labels: bool = _setting(True, "Train on the teacher's probabilities, not on its best class.")
+    pseudo_label_temperature: float = _setting(0.5, "Under 1, sharpens the teacher's probabilities.")
+    mask_probability: float = _setting(0.15, "The share of tokens hidden from the student on pseudo-labels.")
+    rule_share: float = _setting(1.0, "Use only this share of the rules, drawn by the seed.")
+
+    clean_learning_rate: float | None = _setting(None, "Peak learning rate on the clean rows.")
+    clean_steps: int | None = _setting(None, "Steps of the first phase, on the clean rows.")
+    clean_batch_size: int | None = _setting(None, "Clean examples in a step, over all devices.")
+    clean_finetune_steps: int | None = _setting(None, "Steps on the clean rows after pseudo-labels; 0 for none.")
+    clean_share: float = _setting(0.15, "Clean rows mixed into a round, as a share of its pseudo-labelled rows.")
+
+    teacher_steps: int = _setting(40, "Steps that fit the teacher's attention.")
+    teacher_learning_rate: float = _setting(1e-3, "Peak learning rate of the teacher's attention.")
+    teacher_batch_size: int = _setting(256, "Clean, and unlabeled, instances in a step of the teacher.")
+
+    student: str | None = _setting(None, f"One of {', '.join(STUDENTS)}. Default: features for a table with no text.")
+    student_hidden_sizes: list[int] | None = _setting(None, "Hidden layers of an MLP student; 0 for none.")
+    word_vectors_file: str | None = _setting(None, "Word vectors in GloVe's format, for the bilstm student.")
+    max_length: int | None = _setting(None, "Tokens in the student's window. Default: the model's, at most 512.")
+    freeze_embeddings: bool = _setting(True, "Leave a transformer's word embeddings as they are.")
+
+    num_folds: int = _setting(3, "With no validation set, folds that measure whether the rules helped; 0 for none.")
+    calibrate: bool = _setting(True, "Calibrate the probabilities on held-out labels.")
+    train_on_validation: bool = _setting(False, "After the last choice, fine-tune on the validation labels too.")
+
+    overwrite_output_dir: bool = _setting(False, "Replace a model that output_dir already holds.")
+    save_adapter: bool = _setting(False, "With LoRA, also save the adapter alone, in adapter/.")
+    report_examples: bool = _setting(True, "Show example texts in report.html. Turn off for sensitive data.")
+    hub_share_rules: bool = _setting(False, "Upload the rules and their word lists with the teacher.")
+    hub_allow_public: bool = _setting(False, "Allow a push to a repository that is already public.")
+
+    def __post_init__(self) -> None:
+        self._check()
+        gpu = torch.accelerator.is_available() and not self.use_cpu
+        # Without use_cpu, Accelerate refuses bf16 on a CPU and runs several processes as unconnected copies.
+        self.use_cpu = not gpu
+        if self.bf16 is None:
+            launcher_chose = os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no"
+            self.bf16 = not (self.fp16 or launcher_chose) and fast_bf16(gpu)
+        if self.load_best_model_at_end:  # always true of rounds, and here only for EarlyStoppingCallback's sake
+            self.save_strategy = "best"
+        given = self.metric_for_best_model
+        super().__post_init__()
+        if given is None and self.load_best_model_at_end:
+            self.metric_for_best_model = self.greater_is_better = None
+        self._n_gpu: int = min(self._n_gpu, 1)  # several GPUs take `accelerate launch`, never DataParallel
+        if int(os.environ.get("WORLD_SIZE", 1)) > self.world_size:
+            raise InputError("The processes were not connected. Start them with `accelerate launch` or `torchrun`.")
+
+    def _check(self) -> None:
+        for name in _ABOVE_ZERO.split():
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"{name} must be above 0, not {value}.")
+        for name in _ZERO_OR_MORE.split():
+            if (value := getattr(self, name)) is not None and not value >= 0:
+                raise InputError(f"{name} must be 0 or more, not {value}.")
+        if self.num_folds == 1 or self.mask_probability >= 1 or self.rule_share > 1:
+            raise InputError("num_folds cannot be 1, mask_probability must be under 1, and rule_share at most 1.")
+        if self.student not in (None, *STUDENTS):
+            raise InputError(f"There is no student {self.student!r}. {nearest(str(self.student), STUDENTS)}")
+        for name in ("fsdp", "deepspeed", "parallelism_config"):
+            if getattr(self, name) or os.environ.get(f"ACCELERATE_USE_{name.upper()}", "").lower() == "true":
+                raise InputError(f"{name} is not supported. Use plain data parallelism (recipes/accelerate).")
+        for name in ("auto_find_batch_size", "batch_eval_metrics", "enable_jit_checkpoint"):
+            if getattr(self, name):
+                raise InputError(f"{name} is not supported in training by rounds. Leave it out.")
+
+
+def fast_bf16(gpu: bool) -> bool:
+    """Return whether the device has bfloat16 instructions. Emulated, it is many times slower than float32."""
+    if gpu:
+        return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))

@@ -1,0 +1,68 @@
+"""What held-out labels say: whether the rounds helped, and how far the probabilities can be trusted."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+
+from ..tasks import Instances, Task
+
+RESAMPLES = 1000
+THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def bootstrap(*tallies: np.ndarray) -> list[np.ndarray]:
+    """Return, for each model's `Task.tallies`, its score on all rows and then on the same resamples of them."""
+    rows, rng = len(tallies[0]), np.random.default_rng(0)
+    draws = [np.ones(rows), *(np.bincount(rng.integers(rows, size=rows), minlength=rows) for _ in range(RESAMPLES))]
+    scores = []
+    for tally in tallies:
+        hits, total = np.stack([np.tensordot(draw, tally, 1) for draw in draws]).transpose(2, 0, 1)
+        scores.append((hits / total.clip(min=1)).sum(1) / (total > 0).sum(1).clip(min=1))
+    return scores
+
+
+def interval(scores: np.ndarray) -> list[float]:
+    """Return the 95% interval of a score from `bootstrap`."""
+    return np.quantile(scores[1:], [0.025, 0.975]).tolist()
+
+
+def compare(task: Task, table: Instances, first: torch.Tensor, final: torch.Tensor) -> dict[str, Any]:
+    """Compare the first student's logits with the final one's on the same held-out rows."""
+    before, after = bootstrap(*(task.tallies(task.decode(logits, table), table) for logits in (first, final)))
+    low, high = interval(after - before)
+    return {
+        "metric": task.metric,
+        "rows": len(table.rows),
+        "before": float(before[0]),
+        "after": float(after[0]),
+        "gain": float(after[0] - before[0]),
+        "interval": [low, high],
+        "answer": "yes" if low > 0 else "no" if high < 0 or after[0] <= before[0] else "unclear",
+    }
+
+
+def fit_temperature(logits: torch.Tensor, labels: np.ndarray) -> float:
+    """Return the temperature that makes the labels most likely. Few labels cannot show certainty, so they are smoothed."""
+    targets, smoothing = torch.from_numpy(labels), 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        scaled = logits / np.exp(log_temperature)
+        return torch.nn.functional.cross_entropy(scaled, targets, label_smoothing=smoothing).item()
+
+    return float(np.exp(minimize_scalar(loss, bounds=(np.log(0.1), np.log(10)), method="bounded").x))
+
+
+def coverage_table(logits: torch.Tensor, labels: np.ndarray) -> list[dict[str, float | None]]:
+    """Return, for each threshold, the share of instances at or above it and the accuracy on those."""
+    confidence, predicted = (values.numpy() for values in logits.softmax(1).max(1))
+    return [
+        {
+            "threshold": threshold,
+            "coverage": float(kept.mean()),
+            "accuracy": float((predicted == labels)[kept].mean()) if kept.any() else None,
+        }
+        for threshold in THRESHOLDS
+        for kept in [confidence >= threshold]
+    ]

@@ -1,0 +1,103 @@
+"""`results.json`, and the summary that ends a run."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..methods.weak import majority
+from ..tasks import Instances, Task
+from . import judging
+from .arguments import AstraTrainingArguments
+from .setup import Setup
+
+FORMAT_VERSION = 1
+
+
+def collect(
+    args: AstraTrainingArguments, setup: Setup, task: Task, outcome: dict[str, Any], seconds: dict[str, float]
+) -> dict[str, Any]:
+    corpus = setup.corpus
+    spent: Counter[str] = Counter()
+    for phase in outcome["phases"]:
+        spent.update(phase["seconds"] if phase["run"] == "main" else {"folds": sum(phase["seconds"].values())})
+    model = setup.model_name
+    return {
+        "format_version": FORMAT_VERSION,
+        "method": args.method,
+        "task": task.schema.task,
+        "student": setup.kind,
+        "model": model if model and not Path(model).exists() else None,  # a local path stays on this machine
+        "seed": args.seed,
+        "labels": list(task.labels),
+        "metric": task.metric,
+        **({"entity_mode": "seqeval strict IOB2, by word"} if task.schema.task == "tagging" else {}),
+        "labels_used": {
+            "train": len(corpus.clean.rows),
+            "validation": 0 if corpus.validation is None else len(corpus.validation.rows),
+            "trained_on_validation": args.train_on_validation and corpus.validation is not None,
+        },
+        "unlabeled_rows": len(corpus.unlabeled.rows),
+        "num_rules": len(setup.rule_names),
+        **outcome,
+        "warnings": setup.warnings,
+        "seconds": {**spent, **seconds},
+    }
+
+
+def test_scores(
+    task: Task, table: Instances, scores: dict[str, float], student: torch.Tensor, teacher: torch.Tensor | None
+) -> dict[str, Any]:
+    """Return the student's test scores with an interval, and those of the teacher and of the rules' majority vote."""
+    predicted = task.decode(student, table)
+    found: dict[str, Any] = {
+        "test": scores,
+        "test_rows": len(table.rows),
+        "test_intervals": {task.metric: judging.interval(judging.bootstrap(task.tallies(predicted, table))[0])},
+    }
+    if "accuracy" in scores:
+        hits = np.c_[predicted == table.labels, np.ones(len(table))][:, None]
+        found["test_intervals"]["accuracy"] = judging.interval(judging.bootstrap(hits)[0])
+    if teacher is not None:
+        found["test_teacher"] = task.score(task.decode(teacher, table), table)
+    if len(table.votes.rule):  # as in the papers, ties and rows with no vote fall at random
+        votes = task.weak_targets(table, majority)
+        votes += 1e-3 * torch.from_numpy(np.random.default_rng(0).random(votes.shape))
+        found["test_majority_vote"] = task.score(task.decode(votes, table), table)
+    return found
+
+
+def verdict(results: dict[str, Any]) -> str:
+    """Say in a sentence or two whether the rules helped."""
+    found = results["did_rules_help"]
+    if found is None and len(results["rounds"]) < 2:
+        return "No self-training round was run, so there is nothing to compare with the first student."
+    if found is None:
+        return "Whether the rules helped was not measured: that takes a validation set, or folds of 12 or more rows."
+    answer = {"yes": "Yes", "no": "No", "unclear": "Probably, but the gain is within the noise"}[found["answer"]]
+    question = "the rules and unlabeled rows" if results["num_rules"] and results["method"] == "astra" else "self-training"
+    baseline = "on the clean rows alone"
+    if found["baseline"] == "rules_only":
+        question, baseline = "self-training", "on the rules' majority vote"
+    rows = f"{found['rows']} {'validation rows' if found['source'] == 'validation' else 'clean rows, held out in folds'}"
+    low, high = (100 * bound for bound in found["interval"])
+    kept = " The first student was kept." if results["best_round"] == 0 else ""
+    return (
+        f"Did {question} help? {answer}. {found['metric']} went from {100 * found['before']:.1f}, trained {baseline}, "
+        f"to {100 * found['after']:.1f} on {rows} ({100 * found['gain']:+.1f}, 95% interval {low:+.1f} to {high:+.1f})."
+        f"{kept}"
+    )
+
+
+def summary(results: dict[str, Any]) -> str:
+    """Return the closing table of rounds, the verdict and any notes."""
+    metric = results["metric"]
+    scored = f"validation {metric}" if results["labels_used"]["validation"] else "no validation set"
+    lines = ["", f"round  student  teacher  seconds   ({scored})"]
+    for record in results["rounds"]:
+        scores = (f"{100 * record[who][metric]:.1f}" if record[who] else "-" for who in ("student", "teacher"))
+        kept = "   kept" if record["round"] == results["best_round"] else ""
+        lines.append(f"{record['round']:>5}  {'  '.join(f'{s:>7}' for s in scores)}  {record['seconds']:>7.0f}{kept}")
+    return "\n".join([*lines, "", verdict(results), *results["notes"]])

@@ -1,0 +1,195 @@
+"""What a method sees of the trainer: data, the student's view, phases and rounds.
+
+A method is plain code that calls `train` and `end_round`. To resume, it is simply run again: calls that the history
+already records do nothing, and since each phase's seed follows from its place, the rest goes as it would have.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import TrainingError
+from ..methods.phase import Method, Phase
+from ..students.inference import View
+from ..tasks import Instances, Task
+from ..teacher import AstraConfig, RANTeacher
+from ..teacher.fitting import Sources, fit_teacher
+from .corpus import Corpus
+from .phases import PhaseTrainer
+
+PROBE_ROWS = 128  # clean rows, and unlabeled rows, on which a collapse to one class is looked for
+
+
+@dataclass
+class History:
+    """What one run of a method has done so far. It is stored in the checkpoint as JSON."""
+
+    phases: list[dict[str, Any]] = field(default_factory=list)
+    rounds: list[dict[str, Any]] = field(default_factory=list)
+    teacher_scores: dict[str, float] | None = None  # of the round under way
+    notes: list[str] = field(default_factory=list)
+    ended: bool = False
+
+
+class _Stop(Exception):
+    """A callback asked for the end."""
+
+
+@dataclass
+class Run:
+    """One run of a method: the real one, or a short one on a fold.
+
+    Args:
+        score: Scores the student's logits on the validation table.
+        on_progress: Called with "phase" or "round" when one has ended.
+    """
+
+    trainer: PhaseTrainer
+    task: Task
+    corpus: Corpus
+    teacher_config: AstraConfig
+    history: History
+    num_rounds: int
+    sample_size: int
+    score: Callable[[Any, Instances], dict[str, float]]
+    on_progress: Callable[[str], None]
+    fold: int | None = None
+    phase: int = 0
+    round: int = 0
+
+    def __post_init__(self) -> None:
+        self.args = self.trainer.args
+        self.clean, self.unlabeled = self.corpus.clean, self.corpus.unlabeled
+        self._view: tuple[int, View] | None = None
+
+    @property
+    def seed(self) -> int:
+        """The seed of the phase that is being built."""
+        base = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        return int(np.random.default_rng([base, self.phase, (self.fold or 0)]).integers(2**31))
+
+    @property
+    def title(self) -> str:
+        return f"round {self.round}" if self.fold is None else f"fold {self.fold}, round {self.round}"
+
+    def execute(self, method: Method) -> None:
+        """Run the method. Training that fails after a usable round ends the run, and leaves a note."""
+        try:
+            if not self.history.ended:
+                method.train(self)
+        except _Stop:
+            self.history.notes.append(f"A callback stopped training in {self.title}.")
+        except TrainingError as error:
+            if not self.history.rounds:
+                raise
+            self.history.notes.append(f"{error} That round was dropped.")
+        self.history.ended, self.phase = True, len(self.history.phases)
+
+    def sample(self) -> Instances:
+        """Return this round's unlabeled rows. Rounds take turns through the corpus."""
+        total = len(self.unlabeled.rows)
+        size = min(self.sample_size, total)
+        return self.unlabeled.take((np.arange(size) + (self.round - 1) * size) % total)
+
+    def view(self, table: Instances, embed: np.ndarray | None = None) -> View:
+        self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows")
+        return self.trainer.view(table, embed)
+
+    def sources(self, table: Instances) -> Sources:
+        """Return the teacher's inputs for a table, from one pass of the student."""
+        return Sources.of(self.view(table, self.teacher_config.needs_embeddings(table.votes)), table)
+
+    def fit_teacher(self, sources: Sources) -> RANTeacher:
+        """Fit a teacher. Every process ends with the first one's weights."""
+        args, started = self.args, time.perf_counter()
+        teacher = fit_teacher(
+            self.teacher_config,
+            sources,
+            steps=args.teacher_steps,
+            learning_rate=args.teacher_learning_rate,
+            batch_size=args.teacher_batch_size,
+            seed=self.seed,
+        )
+        if args.world_size > 1:
+            from accelerate.utils import broadcast
+
+            teacher.load_state_dict(broadcast(dict(teacher.to(args.device).state_dict())))
+        self.teacher_seconds = time.perf_counter() - started
+        return teacher.cpu()
+
+    def score_teacher(self, teacher: RANTeacher) -> None:
+        """Record the teacher's validation score for the round under way."""
+        if (table := self.corpus.validation) is not None and self.fold is None and len(table.votes.rule):
+            logits = Sources.of(self._validation_view(table), table).label(teacher).logits
+            self.history.teacher_scores = self.task.score(self.task.decode(logits, table), table)
+
+    def _validation_view(self, table: Instances) -> View:
+        """Read the validation rows once for each state of the student."""
+        if self._view is None or self._view[0] != self.phase:
+            self._view = self.phase, self.view(table, self.teacher_config.needs_embeddings(table.votes))
+        return self._view[1]
+
+    def train(self, name: str, build: Callable[[], Phase]) -> None:
+        """Build a phase and train on it, unless a resumed run has done so already."""
+        if self.phase < len(self.history.phases):
+            self.phase += 1
+            return
+        started, self.teacher_seconds = time.perf_counter(), 0.0
+        phase = build()
+        built = time.perf_counter()
+        self.trainer.marks = {"round": self.round, "phase": self.phase, **({"fold": self.fold} if self.fold else {})}
+        steps, loss = self.trainer.run_phase(phase, f"{self.title}: {name}", self.seed)
+        seconds = {"labelling": built - started - self.teacher_seconds, "teacher": self.teacher_seconds}
+        seconds["training"] = time.perf_counter() - built
+        self.history.phases.append({"round": self.round, "name": name, "steps": steps, "loss": loss, "seconds": seconds})
+        self.phase += 1
+        self.on_progress("phase")
+        if self.trainer.control.should_training_stop:
+            self.end_round()
+
+    def end_round(self) -> None:
+        """Score the student as a candidate for keeping."""
+        history = self.history
+        if self.round >= len(history.rounds):
+            started = time.perf_counter()
+            self._refuse_collapse()
+            record = {"round": self.round, "student": None, "teacher": history.teacher_scores}
+            if (table := self.corpus.validation) is not None:
+                logits = self._validation_view(table).logits
+                record |= {"logits": logits.double().numpy().round(4).tolist(), "student": self.score(logits, table)}
+            spent = sum(sum(p["seconds"].values()) for p in history.phases if p["round"] == self.round)
+            history.rounds.append(record | {"seconds": spent + time.perf_counter() - started})
+            history.teacher_scores = None
+            self.on_progress("round")
+            if self.trainer.control.should_training_stop:
+                raise _Stop
+        self.round += 1
+
+    def rounds(self) -> Iterator[int]:
+        """Count the self-training rounds, until `num_rounds` or until patience runs out."""
+        while self.round <= self.num_rounds and len(self.unlabeled):
+            if self.round - 1 - self.best_round(self.round) >= self.args.patience:
+                return
+            yield self.round
+
+    def best_round(self, among: int | None = None) -> int:
+        """Return the round with the best validation score. With no score, or a tie, later is better."""
+        name = (self.args.metric_for_best_model or self.task.metric).removeprefix("eval_")
+        sign = -1 if self.args.greater_is_better is False else 1
+        rounds = self.history.rounds[:among]
+        if self.fold is not None or self.corpus.validation is None:
+            return len(rounds) - 1
+        return max(rounds, key=lambda record: (sign * record["student"][name], record["round"]))["round"]
+
+    def _refuse_collapse(self) -> None:
+        tables = (self.clean, self.unlabeled)
+        probe = Instances.concat([t.take(np.arange(len(t.rows))[:: len(t.rows) // PROBE_ROWS + 1]) for t in tables])
+        logits = self.view(probe).logits
+        if len(predicted := logits.argmax(1).unique()) == 1 or not logits.isfinite().all():
+            raise TrainingError(
+                f"After {self.title} the student answers {self.task.labels[predicted[0]]!r} to everything. "
+                "Give it more steps, another learning rate, or clean rows and rules for every class."
+            )
