@@ -136,7 +136,7 @@ def _aligned(frames: Iterable[pl.DataFrame], name: object) -> Iterator[pa.Table]
     columns = [column for column in blank.columns if column in used or not column.startswith(UNNAMED)]
     for part in parts:
         frame = pl.read_parquet(part.read_bytes()) if isinstance(part, Path) else part
-        yield _from_frame(concat_frames([blank, frame], name).select(columns))
+        yield _from_frame(concat_frames([blank, frame], name)).select(columns)
         if isinstance(part, Path):
             part.unlink()
 

@@ -75,7 +75,7 @@ def _decode(data: bytes, path: PathLike) -> tuple[str, str]:
         raise InputError(f"{path}: not valid text ({error}). Save it as UTF-8.") from error
     if text.count("\0", 0, 100) > 3:
         raise InputError(f"{path}: not a text file. Check its suffix, or save it as UTF-8.")
-    return text, encoding
+    return text, encoding.removesuffix("-variants")  # that codec is written in Python, and slow
 
 
 def read_text(path: PathLike) -> str:

@@ -118,10 +118,8 @@ def _frames(rows: Iterator[Row], name: object, expected: frozenset[str], size: i
     # Files that were joined end to end repeat their header.
     body = (row for row in chain(head[start + 1 :], rows) if row[1] != header or width == 1)
     while batch := [cells if len(cells) == width else fit(line, cells) for line, cells in islice(body, size)]:
-        cells_by_column = dict(zip(columns, zip(*batch, strict=True), strict=True))
-        yield pl.DataFrame(cells_by_column, schema=dict.fromkeys(columns, pl.String)).select(
-            pl.all().replace("", None)
-        )
+        frame = pl.DataFrame(batch, schema=dict.fromkeys(columns, pl.String), orient="row")
+        yield frame.select(pl.when(pl.all() != "").then(pl.all()))
 
 
 def read_delimited(path: Path, dialect: Dialect, expected: frozenset[str], size: int) -> Iterator[pl.DataFrame]:

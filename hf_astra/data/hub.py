@@ -25,6 +25,7 @@ def load_named(name: str, config: str | None, streaming: bool) -> dict[str, Data
     if any((Path(name) / file).is_file() for file in ("dataset_dict.json", "state.json")):
         loaded = datasets.load_from_disk(name)
     else:
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # that request goes to a host that the user did not name
         loaded = datasets.load_dataset(name, config, streaming=streaming)
     loaded = loaded if isinstance(loaded, dict) else {"train": loaded}
     found = {ours: loaded[theirs] for ours in SPLITS for theirs in reversed(SPLITS[ours]) if theirs in loaded}

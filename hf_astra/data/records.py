@@ -13,12 +13,13 @@ from ..errors import InputError
 from .files import read_lines, read_text
 
 MAX_DEPTH = 32
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)  # NaN is how pandas writes "missing"
 
 
 def parse_json(text: str | bytes, name: object, first_line: int = 1) -> Any:
     """Parse JSON, naming the line of a fault."""
     try:
-        return json.loads(text, strict=False, parse_constant=lambda _: None)
+        return _DECODER.decode(text if isinstance(text, str) else text.decode("utf-8-sig"))
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{name}, {place}: not valid JSON: {error.msg}.") from error

@@ -169,3 +169,7 @@ def test_parquet_and_saved_folders_keep_label_names(tmp_path):
     dataset.save_to_disk(tmp_path / "saved")
     for name in ("a.parquet", "saved"):
         assert read_dataset(tmp_path / name).features["label"].names == ["z", "y"]
+
+
+def test_column_names_are_not_patterns(save):
+    assert read_dataset(save("a.csv", "text,*,^a.*$\nx,,z\n")).to_list() == [{"text": "x", "*": None, "^a.*$": "z"}]
