@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from wrapt import register_post_import_hook
+
 __version__ = "0.1.0"
 
 # Names load on first use, so that rules and the command line's help never pay for importing torch.
@@ -20,6 +22,15 @@ _HOMES = {
     "InputError": "errors",
 }
 __all__ = sorted(_HOMES)
+
+
+def _register_models(_: Any) -> None:
+    """Make the teacher and the small students known to `AutoModel`, as soon as transformers itself is imported."""
+    import_module(f"{__name__}.teacher")
+    import_module(f"{__name__}.students.small_models")
+
+
+register_post_import_hook(_register_models, "transformers")
 
 
 def __getattr__(name: str) -> Any:

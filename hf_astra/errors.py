@@ -25,4 +25,6 @@ def nearest(name: str, known: Iterable[str]) -> str:
 def check_format(what: str, found: int, supported: int) -> None:
     """Refuse a stored thing from a later release, which this one might misread."""
     if found > supported:
-        raise InputError(f"This {what} has format {found}, and this release reads up to {supported}. Upgrade hf_astra.")
+        raise InputError(
+            f"This {what} has format {found}, and this release reads up to {supported}. Upgrade hf_astra."
+        )

@@ -11,7 +11,7 @@ from datasets import Dataset
 
 from .data.schema import hide_labels, standardize
 from .errors import InputError
-from .explanation import Explanation, explain
+from .explanation import explain
 from .rules import RuleSet, stored_votes
 from .students.inference import infer
 from .students.loading import open_student
@@ -87,8 +87,8 @@ class Predictor:
         answers = self.task.answers(logits, table, rows, threshold) if len(rows) else []
         return answers[0] if isinstance(inputs, str | dict) else answers
 
-    def explain(self, inputs: Inputs) -> Explanation | list[Explanation]:
-        """Return the votes, each source's weight, and both answers. Print an explanation to read it."""
+    def explain(self, inputs: Inputs) -> Any:
+        """Return the votes, each source's weight, and both answers. Print an `Explanation` to read it."""
         rows, table = self.encode(inputs, with_votes=True)
         found = explain(self.task, self.teacher, rows, table, self.sources(table)) if len(table) else []
         return found[0] if isinstance(inputs, str | dict) and found else found

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.arguments import DataArguments
 from ..errors import InputError
+from .terminal import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,11 +38,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _share(value: float) -> str:
     return "-" if value != value else "<0.1%" if 0 < value < 0.0005 else f"{value:.1%}"
-
-
-def _printable(text: str) -> str:
-    """Keep users' text from steering the terminal."""
-    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
 
 
 def _table(frame: "pd.DataFrame") -> list[str]:
@@ -85,7 +81,7 @@ def render(frame: "pd.DataFrame") -> str:
         "Labels that no rule votes for": facts["labels_without_rule"],
     }
     lines += [f"{finding}: {', '.join(names)}" for finding, names in findings.items() if names]
-    return "\n".join(map(_printable, lines))
+    return "\n".join(map(printable, lines))
 
 
 def main(argv: list[str]) -> None:

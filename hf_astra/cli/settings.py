@@ -37,7 +37,11 @@ class ModelArguments:
         from peft import LoraConfig
 
         settings = {name: getattr(self, f"lora_{name}") for name in ("r", "target_modules")}
-        return LoraConfig(lora_alpha=self.lora_alpha, lora_dropout=self.lora_dropout, **settings) if self.use_peft else None
+        return (
+            LoraConfig(lora_alpha=self.lora_alpha, lora_dropout=self.lora_dropout, **settings)
+            if self.use_peft
+            else None
+        )
 
     def teacher(self) -> AstraConfig:
         given = parse_yaml(self.teacher_config or "{}", "teacher_config")
@@ -108,7 +112,9 @@ def parse(argv: list[str]) -> tuple[ModelArguments, DataArguments, AstraTraining
         name = unknown[0].partition("=")[0]
         raise InputError(f"There is no flag {name}. {nearest(name, [f'--{known}' for known in NAMES])}")
     try:
-        model, data, args = (kind(**{f.name: getattr(parsed, f.name) for f in fields(kind) if f.init}) for kind in KINDS)
+        model, data, args = (
+            kind(**{f.name: getattr(parsed, f.name) for f in fields(kind) if f.init}) for kind in KINDS
+        )
     except ValueError as error:
         raise InputError(str(error)) from error
     return model, data, args

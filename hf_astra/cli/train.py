@@ -10,6 +10,7 @@ from ..data.sources import Splits, load_splits
 from ..methods import method_named
 from ..training import folder
 from ..training.arguments import AstraTrainingArguments
+from ..training.results import headline
 from ..training.trainer import WeakSupervisionTrainer
 from .settings import ModelArguments, parse
 
@@ -69,8 +70,6 @@ def train(
     trainer.train()
     if splits.test is not None:
         trainer.evaluate(splits.test, metric_key_prefix="test")
-        scores = trainer.results["test"]
-        shown = [name for name in ("accuracy", "macro_f1", "entity_f1", "token_macro_f1") if name in scores]
-        listed = ", ".join(f"{name} {100 * scores[name]:.1f}" for name in shown)
+        listed = ", ".join(f"{name} {100 * value:.1f}" for name, value in headline(trainer.results["test"]).items())
         trainer.progress.say(f"Test, {len(splits.test):,} rows: {listed}")
     return trainer, splits

@@ -92,7 +92,7 @@ def _narrow(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_large_string(kind) else kind
 
 
-def _from_frame(frame: pl.DataFrame) -> pa.Table:
+def from_frame(frame: pl.DataFrame) -> pa.Table:
     plain = frame.with_columns(pl.selectors.categorical().cast(pl.String))
     table = plain.to_arrow(compat_level=pl.CompatLevel.oldest())
     return table.cast(pa.schema(_narrow(pa.struct(list(table.schema)))))
@@ -136,7 +136,7 @@ def _aligned(frames: Iterable[pl.DataFrame], name: object) -> Iterator[pa.Table]
     columns = [column for column in blank.columns if column in used or not column.startswith(UNNAMED)]
     for part in parts:
         frame = pl.read_parquet(part.read_bytes()) if isinstance(part, Path) else part
-        yield _from_frame(concat_frames([blank, frame], name)).select(columns)
+        yield from_frame(concat_frames([blank, frame], name)).select(columns)
         if isinstance(part, Path):
             part.unlink()
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..errors import InputError, nearest
-from . import astra, weak
+from . import astra, constraints, glc, meta, weak
 from .phase import Method
 
 _WEAK = ("unlabeled", "rules")
@@ -20,6 +20,12 @@ METHODS = {
     "weak_then_clean": Method(partial(weak.weak_then_clean, label_model=weak.majority), _BOTH),
     "snorkel_then_clean": Method(partial(weak.weak_then_clean, label_model=weak.snorkel), _BOTH),
     "self_train": Method(astra.self_train, ("clean", "unlabeled"), in_rounds=True),
+    "posterior_reg": Method(constraints.posterior_reg, _BOTH),
+    "imply_loss": Method(constraints.imply_loss, (*_BOTH, "exemplars"), distributed=False),
+    "glc": Method(glc.glc, _BOTH),
+    "l2r": Method(meta.l2r, _BOTH, distributed=False),
+    "meta_weight_net": Method(meta.meta_weight_net, _BOTH, distributed=False),
+    "mlc": Method(meta.mlc, _BOTH, distributed=False),
 }
 
 

@@ -8,8 +8,8 @@ import torch
 
 from ..tasks import Instances
 from ..teacher import RANTeacher
-from .phase import Objective, Phase, clean_phase
-from .weak import finetune, majority, weak_phase, with_clean
+from .phase import Objective, Phase
+from .weak import clean_only, finetune, weak_phase, weak_targets, with_clean
 
 if TYPE_CHECKING:
     from ..training.run import Run
@@ -24,16 +24,14 @@ def astra(run: "Run") -> None:
 
 
 def self_train(run: "Run") -> None:
-    run.train("clean", lambda: clean_phase(run.clean))
-    run.end_round()
+    clean_only(run)
     rounds(run, lambda run, sample: run.view(sample).logits / run.teacher_config.student_temperature)
 
 
 def rounds(run: "Run", label: Callable[["Run", Instances], torch.Tensor]) -> None:
     for _ in run.rounds():
         run.train("pseudo-labels", lambda: pseudo_phase(run, label))
-        if len(run.clean) and run.args.clean_finetune_steps != 0:
-            finetune(run)
+        finetune(run)
         run.end_round()
 
 
@@ -42,8 +40,9 @@ def pseudo_phase(run: "Run", label: Callable[["Run", Instances], torch.Tensor]) 
     targets = run.task.posterior(label(run, sample) / run.args.pseudo_label_temperature, sample)
     if not run.args.soft_labels:
         targets = torch.eye(targets.shape[1])[targets.argmax(1)]
-    phase = Phase(sample, Objective(targets), "pseudo")
-    return with_clean(run, phase, run.args.clean_share) if run.args.clean_share else phase
+    if run.args.clean_share:  # Eq. 1's first term
+        sample, targets = with_clean(run, sample, targets, run.args.clean_share)
+    return Phase(sample, Objective(targets), "pseudo")
 
 
 def teacher_logits(run: "Run", sample: Instances) -> torch.Tensor:
@@ -67,9 +66,9 @@ def unseen_kinds(run: "Run") -> np.ndarray:
 def first_phase(run: "Run") -> Phase:
     """Step 1. A student never predicts a class that it has not seen, so the rules stand in where clean rows lack one."""
     if not len(run.clean):
-        return Phase(run.unlabeled, weak_phase(run).objective, "pseudo")
+        return weak_phase(run)
     tables, targets = [run.clean], [run.clean.one_hot()]
-    weak = run.task.weak_targets(run.unlabeled, majority)
+    weak = weak_targets(run)
     for kind in unseen_kinds(run):
         chosen = (run.task.kinds[weak.argmax(1)] == kind) & (run.unlabeled.votes.counts > 0)
         share = len(run.clean.rows) // len(np.unique(run.task.kinds[run.clean.labels]))

@@ -63,7 +63,7 @@ class Method:
         train: Calls `run.train` for each phase and `run.end_round` for each model that may be kept.
         teacher: Fits the teacher that is saved with the student.
         needs: Among "clean", "unlabeled", "rules" and "exemplars".
-        distributed: Whether it runs in several processes. Those with parameters of their own do not.
+        distributed: Whether it runs in several processes. Those that learn from whole batches do not.
         in_rounds: Whether it improves a first student, so that the two can be compared.
     """
 

@@ -1,6 +1,5 @@
 """The baselines that train on clean labels, on a label model's labels, or on both."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,29 +23,37 @@ def snorkel(votes: Votes) -> np.ndarray:
     return GenerativeModel(len(votes.labels)).fit(votes).predict_proba(votes)
 
 
-def weak_phase(
-    run: "Run", label_model: LabelModel = majority, objective: Callable[[torch.Tensor], Objective] = Objective
-) -> Phase:
-    """Train on as many unlabeled rows, for as many steps, as all of ASTRA's rounds would."""
-    table = run.unlabeled
-    return Phase(table, objective(run.task.weak_targets(table, label_model)), "pseudo", max(1, run.num_rounds))
+def weak_targets(run: "Run", label_model: LabelModel = majority) -> torch.Tensor:
+    return run.task.weak_targets(run.unlabeled, label_model)
 
 
-def with_clean(run: "Run", phase: Phase, share: float) -> Phase:
-    """Mix in the clean rows, repeated until they are `share` times as many as the phase's own, and at least once."""
-    if not len(run.clean):
-        return phase
-    copies = [run.clean] * max(1, round(share * len(phase.table.rows) / len(run.clean.rows)))
-    targets = [phase.objective.targets * phase.objective.weights[:, None], *(part.one_hot() for part in copies)]
-    return Phase(Instances.concat([phase.table, *copies]), Objective(torch.cat(targets)), phase.kind, phase.rounds)
+def long_phase(run: "Run", table: Instances, objective: Objective) -> Phase:
+    """A baseline gets the unlabeled rows, and the steps, of all ASTRA's rounds at once."""
+    return Phase(table, objective, "pseudo", max(1, run.num_rounds))
+
+
+def weak_phase(run: "Run", label_model: LabelModel = majority) -> Phase:
+    return long_phase(run, run.unlabeled, Objective(weak_targets(run, label_model)))
+
+
+def with_clean(run: "Run", table: Instances, targets: torch.Tensor, share: float) -> tuple[Instances, torch.Tensor]:
+    """Add the clean rows, repeated until they are `share` times the rows that have a target, and at least once."""
+    rows = len(np.unique(table.row[targets.sum(1).numpy() > 0]))
+    copies = max(1, round(share * rows / max(1, len(run.clean.rows))))
+    return Instances.concat([table, *[run.clean] * copies]), torch.cat([targets, *[run.clean.one_hot()] * copies])
+
+
+def train_clean(run: "Run") -> None:
+    run.train("clean", lambda: clean_phase(run.clean))
 
 
 def finetune(run: "Run") -> None:
-    run.train("clean fine-tune", lambda: clean_phase(run.clean, "finetune"))
+    if len(run.clean) and run.args.clean_finetune_steps != 0:
+        run.train("clean fine-tune", lambda: clean_phase(run.clean, "finetune"))
 
 
 def clean_only(run: "Run") -> None:
-    run.train("clean", lambda: clean_phase(run.clean))
+    train_clean(run)
     run.end_round()
 
 
@@ -56,11 +63,14 @@ def weak_only(run: "Run", label_model: LabelModel) -> None:
 
 
 def clean_and_weak(run: "Run", label_model: LabelModel) -> None:
-    run.train("clean and weak", lambda: with_clean(run, weak_phase(run, label_model), run.args.clean_share))
+    def phase() -> Phase:
+        table, targets = with_clean(run, run.unlabeled, weak_targets(run, label_model), run.args.clean_share)
+        return long_phase(run, table, Objective(targets))
+
+    run.train("clean and weak", phase)
     run.end_round()
 
 
 def weak_then_clean(run: "Run", label_model: LabelModel) -> None:
     run.train("weak", lambda: weak_phase(run, label_model))
-    run.train("clean", lambda: clean_phase(run.clean))
-    run.end_round()
+    clean_only(run)

@@ -145,6 +145,7 @@ def analyze_rules(
     text_column: str | None = None,
     label_column: str | None = None,
     columns: Columns | None = None,
+    schema: Schema | None = None,
     num_examples: int = 3,
 ) -> pd.DataFrame:
     """Return a table with a row for each rule, saying what it does. Nothing is trained.
@@ -158,6 +159,8 @@ def analyze_rules(
             Labeled rows on which precision is measured. Defaults to the rows of `dataset` that have a label.
         text_column, label_column (`str`, *optional*):
             Where the usual names are not used. `columns` names all that a [`Columns`] can.
+        schema (`Schema`, *optional*):
+            The task, where it is known already.
         num_examples (`int`, *optional*, defaults to 3):
             How many hits and misses to quote for each rule.
 
@@ -175,7 +178,9 @@ def analyze_rules(
         raise InputError("There are no rules to analyse, and the data hold no votes. Give the rules (--rules_file).")
     names = rules.names if rules is not None else (stored_votes(dataset) or ((), ()))[0]
     splits = {"train": dataset} if clean is None else {"train": clean, "unlabeled": dataset}
-    schema = infer_schema(splits, columns=columns or Columns(text=text_column, label=label_column), rules=rules)
+    schema = schema or infer_schema(
+        splits, columns=columns or Columns(text=text_column, label=label_column), rules=rules
+    )
     tagging = schema.task == TAGGING
     kinds = (OUTSIDE, *types_of(schema.labels, schema.scheme)) if tagging else schema.labels
     if tagging:  # boundaries count here, even where the data's tags have no prefix

@@ -13,7 +13,6 @@ from ..data.arrow import to_table
 from ..data.schema import Schema
 from ..errors import InputError
 from ..tasks import Example, Instances
-from ..votes import Votes
 from .encoders import Encoder, column, token_encoder
 from .inference import TOKEN_BUDGET, batches_by_length
 from .small_models import FeatureConfig, FeatureModel
@@ -79,7 +78,9 @@ def _numbers(cells: pl.Series) -> pl.Series:
 def _refuse(name: str, cells: pl.Series, bad: np.ndarray, wanted: str) -> None:
     if bad.any():
         row = int(bad.argmax())
-        raise InputError(f"Row {row + 1}: the feature {name!r} is {str(cells.to_list()[row])[:60]}. It must be {wanted}.")
+        raise InputError(
+            f"Row {row + 1}: the feature {name!r} is {str(cells.to_list()[row])[:60]}. It must be {wanted}."
+        )
 
 
 class BagOfWords(Encoder):
@@ -108,9 +109,13 @@ class FrozenEncoder(Encoder):
         self.identity = hashlib.sha256(b"".join(w.cpu().numpy().tobytes() for w in network.parameters())).digest()
 
     def _key(self, example: Example) -> bytes:
-        return hashlib.sha256(self.identity + repr(example.positions is None).encode() + b"|".join(
-            array.tobytes() for array in (*example.inputs.values(), example.positions) if array is not None
-        )).digest()
+        return hashlib.sha256(
+            self.identity
+            + repr(example.positions is None).encode()
+            + b"|".join(
+                array.tobytes() for array in (*example.inputs.values(), example.positions) if array is not None
+            )
+        ).digest()
 
     def encode(self, dataset: Dataset) -> list[list[Example]]:
         rows = self.tokens.encode(dataset)
@@ -118,8 +123,12 @@ class FrozenEncoder(Encoder):
             self._cache.clear()
         self._embed({key: e for row in rows for e in row if (key := self._key(e)) not in self._cache})
         return [
-            [Example({"features": self._cache[self._key(e)]}, e.positions if e.positions is None else np.arange(e.size))
-             for e in row]
+            [
+                Example(
+                    {"features": self._cache[self._key(e)]}, e.positions if e.positions is None else np.arange(e.size)
+                )
+                for e in row
+            ]
             for row in rows
         ]
 
@@ -146,7 +155,13 @@ def encoder_of(model: FeatureModel, tokenizer: Any, schema: Schema) -> Encoder:
 
 
 def build(
-    source: str, model: Any, tokenizer: Any, schema: Schema, datasets: list[Dataset], hidden: list[int] | None, device: Any
+    source: str,
+    model: Any,
+    tokenizer: Any,
+    schema: Schema,
+    datasets: list[Dataset],
+    hidden: list[int] | None,
+    device: Any,
 ) -> Student:
     """Build an MLP for the training datasets, standardizing each feature that is not a flag."""
     if source != "frozen" and schema.task == "tagging":

@@ -13,7 +13,6 @@ from torch import nn
 from ..data.schema import Schema, gold_labels
 from ..rules import read_votes, stored_votes
 from ..tasks import Batch, Instances
-from ..votes import Votes
 from .encoders import Encoder
 from .inference import forward
 

@@ -82,7 +82,11 @@ def build(model: Any, schema: Schema, tokenizer: Any, freeze_embeddings: bool, p
     if isinstance(model, str | os.PathLike):
         with quietly(model):
             model, report = auto_class(schema).from_pretrained(
-                model, **label_maps(schema), dtype=torch.float32, ignore_mismatched_sizes=True, output_loading_info=True
+                model,
+                **label_maps(schema),
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
             )
         new = {key.rpartition(".")[0] for key in report["missing_keys"]}
     else:

@@ -21,10 +21,12 @@ class Task(ABC):
 
     Attributes:
         metric: The score that chooses between rounds.
-        kinds: For each label, the index of its class or entity type. `B-X` and `I-X` are one kind.
+        types: The classes, or "O" and the entity types.
+        kinds: For each label, its index in `types`. `B-X` and `I-X` are one kind.
     """
 
     metric: str
+    types: tuple[str, ...]
     kinds: np.ndarray
 
     def __init__(self, schema: Schema) -> None:
@@ -48,7 +50,9 @@ class Task(ABC):
         """Score decoded labels against the table's own."""
 
     @abstractmethod
-    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0) -> list[dict[str, Any]]:
+    def answers(
+        self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0
+    ) -> list[dict[str, Any]]:
         """Return what a user is told about each row of a standardized dataset, abstaining below a threshold."""
 
     @abstractmethod

@@ -16,7 +16,7 @@ class Classification(Task):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)
-        self.kinds = np.arange(len(self.labels))
+        self.types, self.kinds = self.labels, np.arange(len(self.labels))
 
     def posterior(self, logits: torch.Tensor, table: Instances) -> torch.Tensor:
         return logits.softmax(1)
@@ -30,9 +30,15 @@ class Classification(Task):
     def score(self, predicted: np.ndarray, table: Instances) -> dict[str, float]:
         return self.class_scores(predicted, table)
 
-    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0) -> list[dict[str, Any]]:
+    def answers(
+        self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0
+    ) -> list[dict[str, Any]]:
         return [
-            {"label": self.labels[best] if row[best] >= threshold else None, "score": row[best], "probabilities": dict(zip(self.labels, row, strict=True))}
+            {
+                "label": self.labels[best] if row[best] >= threshold else None,
+                "score": row[best],
+                "probabilities": dict(zip(self.labels, row, strict=True)),
+            }
             for best, row in zip(self.decode(logits, table), logits.softmax(1).tolist(), strict=True)
         ]
 

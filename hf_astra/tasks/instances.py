@@ -39,7 +39,9 @@ class Instances:
     pad_id: int = 0
 
     @classmethod
-    def of(cls, rows: list[list[Example]], labels: tuple[str, ...], pad_id: int = 0, rules: tuple[str, ...] = ()) -> "Instances":
+    def of(
+        cls, rows: list[list[Example]], labels: tuple[str, ...], pad_id: int = 0, rules: tuple[str, ...] = ()
+    ) -> "Instances":
         """Return a table with no votes and no labels."""
         size, none = sum(example.size for row in rows for example in row), np.zeros(0, np.int32)
         return cls(rows, Votes(rules, labels, np.zeros(size + 1, np.int64), none, none), np.full(size, -1), pad_id)

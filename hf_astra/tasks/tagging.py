@@ -77,7 +77,9 @@ class Tagging(Task):
             return [spans_to_tags(spans, length, "iob2") for spans, length in rows if length]
 
         words = self.class_scores(predicted, table)
-        entities = EntityScores(keep_in_memory=True).compute(predictions=iob2(predicted), references=iob2(table.labels))
+        entities = EntityScores(keep_in_memory=True).compute(
+            predictions=iob2(predicted), references=iob2(table.labels)
+        )
         return {**entities, "token_accuracy": words["accuracy"], "token_macro_f1": words["macro_f1"]}
 
     def tallies(self, predicted: np.ndarray, table: Instances) -> np.ndarray:
@@ -86,7 +88,9 @@ class Tagging(Task):
         rows = zip(self.spans(predicted, table), self.spans(table.labels, table), strict=True)
         return np.array([[[2 * len({*ours} & {*gold}), len(ours) + len(gold)]] for ours, gold in rows], dtype=float)
 
-    def answers(self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0) -> list[dict[str, Any]]:
+    def answers(
+        self, logits: torch.Tensor, table: Instances, dataset: Dataset, threshold: float = 0.0
+    ) -> list[dict[str, Any]]:
         labels = self.decode(logits, table)
         confidence = logits.softmax(1).amax(1).numpy()
         rows = dataset.select_columns([c for c in ("tokens", "text", "word_offsets") if c in dataset.column_names])

@@ -53,7 +53,9 @@ def load(folder: Path, fingerprints: dict[str, Any]) -> tuple[dict[str, Any], di
     try:
         state = json.loads((folder / "state.json").read_text())
         check_format("checkpoint", state["format_version"], FORMAT_VERSION)
-        if changed := [name for name, value in state["fingerprints"].items() if fingerprints.get(name, value) != value]:
+        if changed := [
+            name for name, value in state["fingerprints"].items() if fingerprints.get(name, value) != value
+        ]:
             raise InputError(
                 f"Cannot resume from {folder}: these changed since it was written: {', '.join(changed)}. "
                 "Restore them, or start again with --overwrite_output_dir."

@@ -91,7 +91,9 @@ def draw_pool(
                 raise
     if not drawn:
         return None
-    shared = [name for name in drawn[0].column_names if all(p.features.get(name) == drawn[0].features[name] for p in drawn)]
+    shared = [
+        name for name in drawn[0].column_names if all(p.features.get(name) == drawn[0].features[name] for p in drawn)
+    ]
     pool = concatenate_datasets([part.select_columns(shared) for part in drawn]) if len(drawn) > 1 else drawn[0]
     return from_table(to_table(pool, rows=rng.permutation(len(pool))), pool.features)
 

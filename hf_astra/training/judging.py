@@ -43,6 +43,13 @@ def compare(task: Task, table: Instances, first: torch.Tensor, final: torch.Tens
     }
 
 
+def confusion(task: Task, table: Instances, logits: torch.Tensor) -> dict[str, Any]:
+    """Count instances by true class (rows) and answer (columns). Words are counted by entity type."""
+    counts = np.zeros((len(task.types),) * 2, int)
+    np.add.at(counts, (task.kinds[table.labels], task.kinds[task.decode(logits, table)]), 1)
+    return {"labels": list(task.types), "counts": counts.tolist()}
+
+
 def fit_temperature(logits: torch.Tensor, labels: np.ndarray) -> float:
     """Return the temperature that makes the labels most likely. Few labels cannot show certainty, so they are smoothed."""
     targets, smoothing = torch.from_numpy(labels), 1 / (len(labels) + 2)

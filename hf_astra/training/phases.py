@@ -104,7 +104,9 @@ class PhaseTrainer(Trainer):
         args = self.args
         step, part = divmod(number, args.gradient_accumulation_steps)
         examples = self._steps[step]
-        mine = examples[part * args.world_size + args.process_index :: args.gradient_accumulation_steps * args.world_size]
+        mine = examples[
+            part * args.world_size + args.process_index :: args.gradient_accumulation_steps * args.world_size
+        ]
         batch = self._phase.table.batch(mine if len(mine) else examples[:1])  # every process must run a backward pass
         batch["scale"] = torch.tensor(bool(len(mine)) * args.world_size / float(self._step_weights[examples].sum()))
         if self._phase.kind == "pseudo":

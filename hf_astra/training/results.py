@@ -54,6 +54,7 @@ def test_scores(
     predicted = task.decode(student, table)
     found: dict[str, Any] = {
         "test": scores,
+        "test_confusion": judging.confusion(task, table, student),
         "test_rows": len(table.rows),
         "test_intervals": {task.metric: judging.interval(judging.bootstrap(task.tallies(predicted, table))[0])},
     }
@@ -69,6 +70,12 @@ def test_scores(
     return found
 
 
+def headline(scores: dict[str, float]) -> dict[str, float]:
+    """Return the overall scores, without those of each class."""
+    names = ("accuracy", "macro_f1", "entity_f1", "entity_precision", "entity_recall", "token_macro_f1")
+    return {name: scores[name] for name in names if name in scores}
+
+
 def verdict(results: dict[str, Any]) -> str:
     """Say in a sentence or two whether the rules helped."""
     found = results["did_rules_help"]
@@ -77,11 +84,15 @@ def verdict(results: dict[str, Any]) -> str:
     if found is None:
         return "Whether the rules helped was not measured: that takes a validation set, or folds of 12 or more rows."
     answer = {"yes": "Yes", "no": "No", "unclear": "Probably, but the gain is within the noise"}[found["answer"]]
-    question = "the rules and unlabeled rows" if results["num_rules"] and results["method"] == "astra" else "self-training"
+    question = (
+        "the rules and unlabeled rows" if results["num_rules"] and results["method"] == "astra" else "self-training"
+    )
     baseline = "on the clean rows alone"
     if found["baseline"] == "rules_only":
         question, baseline = "self-training", "on the rules' majority vote"
-    rows = f"{found['rows']} {'validation rows' if found['source'] == 'validation' else 'clean rows, held out in folds'}"
+    rows = (
+        f"{found['rows']} {'validation rows' if found['source'] == 'validation' else 'clean rows, held out in folds'}"
+    )
     low, high = (100 * bound for bound in found["interval"])
     kept = " The first student was kept." if results["best_round"] == 0 else ""
     return (

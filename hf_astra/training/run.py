@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from accelerate.utils import broadcast, set_seed
 
 from ..errors import TrainingError
 from ..methods.phase import Method, Phase
@@ -45,6 +46,7 @@ class Run:
     Args:
         score: Scores the student's logits on the validation table.
         on_progress: Called with "phase" or "round" when one has ended.
+        restart: Gives the student the weights that it began with.
     """
 
     trainer: PhaseTrainer
@@ -56,6 +58,7 @@ class Run:
     sample_size: int
     score: Callable[[Any, Instances], dict[str, float]]
     on_progress: Callable[[str], None]
+    restart: Callable[[], None]
     fold: int | None = None
     phase: int = 0
     round: int = 0
@@ -98,6 +101,10 @@ class Run:
         self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows")
         return self.trainer.view(table, embed)
 
+    def embedding_width(self) -> int:
+        first = self.clean.take(np.arange(1))
+        return self.view(first, np.ones(len(first), bool)).embeddings.shape[1]
+
     def sources(self, table: Instances) -> Sources:
         """Return the teacher's inputs for a table, from one pass of the student."""
         return Sources.of(self.view(table, self.teacher_config.needs_embeddings(table.votes)), table)
@@ -114,8 +121,6 @@ class Run:
             seed=self.seed,
         )
         if args.world_size > 1:
-            from accelerate.utils import broadcast
-
             teacher.load_state_dict(broadcast(dict(teacher.to(args.device).state_dict())))
         self.teacher_seconds = time.perf_counter() - started
         return teacher.cpu()
@@ -138,13 +143,16 @@ class Run:
             self.phase += 1
             return
         started, self.teacher_seconds = time.perf_counter(), 0.0
+        set_seed(self.seed)  # for an objective's own parameters
         phase = build()
         built = time.perf_counter()
         self.trainer.marks = {"round": self.round, "phase": self.phase, **({"fold": self.fold} if self.fold else {})}
         steps, loss = self.trainer.run_phase(phase, f"{self.title}: {name}", self.seed)
         seconds = {"labelling": built - started - self.teacher_seconds, "teacher": self.teacher_seconds}
         seconds["training"] = time.perf_counter() - built
-        self.history.phases.append({"round": self.round, "name": name, "steps": steps, "loss": loss, "seconds": seconds})
+        self.history.phases.append(
+            {"round": self.round, "name": name, "steps": steps, "loss": loss, "seconds": seconds}
+        )
         self.phase += 1
         self.on_progress("phase")
         if self.trainer.control.should_training_stop:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,7 @@ class Session:
             "best_round": kept,
             "did_rules_help": verdict,
             "calibration": calibration,
+            "confusion": judging.confusion(self.task, held_out[0], held_out[2]) if held_out else None,
             "phases": [{**phase, "run": name} for name, done in self.histories.items() for phase in done.phases],
             "notes": notes + run.history.notes,
         }
@@ -109,8 +110,19 @@ class Session:
         if not history.ended:
             self.student.restore(self.weights["current"][1] if history.phases else self._initial)
         score = self.score if fold is None else lambda logits, table: {}
-        run = Run(self.trainer, self.task, corpus, self.teacher_config, history, num_rounds, sample_size, score, fold=fold,
-                  on_progress=lambda event: self._keep(run, event))
+        run = Run(
+            self.trainer,
+            self.task,
+            corpus,
+            self.teacher_config,
+            history,
+            num_rounds,
+            sample_size,
+            score,
+            fold=fold,
+            on_progress=lambda event: self._keep(run, event),
+            restart=lambda: self.student.restore(self._initial),
+        )
         run.execute(self.method)
         return run
 
@@ -124,7 +136,9 @@ class Session:
         runs = []
         for number, rows in enumerate(parts, 1):
             try:
-                runs.append(self._run(f"fold {number}", corpus.without(rows), 1, self.setup.sample_size // 4 + 1, number))
+                runs.append(
+                    self._run(f"fold {number}", corpus.without(rows), 1, self.setup.sample_size // 4 + 1, number)
+                )
             except TrainingError as error:
                 notes.append(f"The folds gave no score. {error}")
                 return None

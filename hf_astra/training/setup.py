@@ -86,13 +86,20 @@ def set_up(
     if method.teacher or "unlabeled" in method.needs:
         pool = draw_pool(loose, sample_size * max(1, args.num_rounds), schema, rules, args.seed)
         datasets |= {} if pool is None else {"unlabeled": pool}
-    present = {"clean": "train" in datasets, "unlabeled": "unlabeled" in datasets, "rules": names, "exemplars": exemplars}
+    present = {
+        "clean": "train" in datasets,
+        "unlabeled": "unlabeled" in datasets,
+        "rules": names,
+        "exemplars": exemplars,
+    }
     _check_needs(args, method, {need for need, value in present.items() if value})
 
     set_seed(args.seed)  # the new head's weights
     trained_on = [rows for name, rows in datasets.items() if name != "validation"]
     student = build_student(kind, model, schema, args, trained_on, tokenizer, peft_config)
-    tables = {name: student.table(rows, names, None if name == "unlabeled" else name) for name, rows in datasets.items()}
+    tables = {
+        name: student.table(rows, names, None if name == "unlabeled" else name) for name, rows in datasets.items()
+    }
     empty = next(iter(tables.values())).take(np.arange(0))
     corpus = Corpus(
         tables.get("train", empty),
@@ -117,9 +124,11 @@ def _check_needs(args: AstraTrainingArguments, method: Method, present: set[str]
     for need in (*method.needs, *(("unlabeled", "rules") if "clean" not in present else ())):
         if need not in present:
             unlabeled = " With no clean rows," if need not in method.needs else ""
-            raise InputError(f"{unlabeled} The method {args.method!r} needs {words[need]}.".replace(", The", ", the").strip())
+            raise InputError(
+                f"{unlabeled} The method {args.method!r} needs {words[need]}.".replace(", The", ", the").strip()
+            )
     if args.world_size > 1 and not method.distributed:
-        raise InputError(f"The method {args.method!r} has parameters of its own, and runs in one process only.")
+        raise InputError(f"The method {args.method!r} learns from whole batches, and runs in one process only.")
 
 
 def _exemplar_rows(exemplars: Mapping[str, int], names: tuple[str, ...], rows: int, subset: bool) -> dict[int, int]:

@@ -4,7 +4,6 @@ import copy
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +24,7 @@ from ..rules import RuleSet
 from ..tasks import Instances, task_for
 from ..teacher import AstraConfig, RANTeacher
 from ..teacher.fitting import Sources
-from . import checkpoint, folder, judging, results
+from . import checkpoint, folder, results
 from .arguments import AstraTrainingArguments
 from .corpus import prepare
 from .phases import PhaseTrainer
