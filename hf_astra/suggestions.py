@@ -74,7 +74,7 @@ def suggest_rules(predictor: Predictor, dataset: Dataset, count: int = 20) -> li
 
 
 def suggest_rows(predictor: Predictor, dataset: Dataset, count: int = 50) -> list[int]:
-    """Return the rows to label next: of those that the student is least sure of, the centre of each of `count` clusters."""
+    """Return the rows to label next: the centres of `count` clusters of those that the student is least sure of."""
     from sklearn.cluster import KMeans
 
     _require_classifier(predictor)

@@ -34,7 +34,7 @@ class Cell:
 
 
 def _entries(config: dict[str, Any], key: str, setting: str | None) -> dict[str, dict[str, Any]]:
-    """Read a list of names, or a mapping of names to settings. A name is the value of `setting` unless that is given."""
+    """Read a list of names, or a mapping of names to settings. A name is the default of `setting`."""
     given = config.get(key) or [""]
     entries = given if isinstance(given, dict) else dict.fromkeys([given] if isinstance(given, str) else given)
     for name, settings in entries.items():

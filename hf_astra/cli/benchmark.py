@@ -12,7 +12,7 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "hf-astra benchmark",
         usage="%(prog)s [CONFIG.yaml] [options] [any flag of hf-astra train]",
-        description="Run every combination, and write a JSON file for each, table.md and plot.png. Run it again to resume.",
+        description="Run every combination, and write a table and a plot. Run it again to resume.",
         allow_abbrev=False,
     )
     parser.add_argument("--output_dir", type=Path, default=Path("astra-benchmark"))

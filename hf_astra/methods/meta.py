@@ -39,7 +39,7 @@ class LookAhead(Objective):
         instances: torch.Tensor,
         student: Student,
     ) -> torch.Tensor:
-        """Return the clean loss after a trial step on `losses_of(logits)`, as a function of whatever that closes over."""
+        """Return the clean loss after a trial step on `losses_of(logits)`, differentiable through that step."""
         size = int(np.clip(CLEAN_TOKENS / self.clean.lengths.mean(), 2, 32))
         with torch.no_grad():
             clean, chosen = student(self.clean, torch.randperm(len(self.clean.examples))[:size].numpy())
@@ -67,7 +67,7 @@ class LearnedWeights(LookAhead):
 
 
 class _MetaNetwork(LookAhead):
-    """Holds a network with an optimiser of its own, stepped by the meta-gradient before each of the student's steps."""
+    """Holds a network with an optimiser of its own, stepped by the meta-gradient before the student is."""
 
     def __init__(self, targets: torch.Tensor, clean: Instances, network: nn.Sequential) -> None:
         super().__init__(targets, clean)

@@ -43,13 +43,25 @@ def with_clean(run: "Run", table: Instances, targets: torch.Tensor, share: float
     return Instances.concat([table, *[run.clean] * copies]), torch.cat([targets, *[run.clean.one_hot()] * copies])
 
 
+def with_rare_repeated(run: "Run") -> Instances:
+    """Return the clean rows, with those of a rare class repeated up to a quarter of an even share.
+
+    One row among dozens is too seldom in a batch to be learned, and self-training then forgets its class for good.
+    """
+    clean, kinds = run.clean, run.task.kinds[run.clean.labels]
+    groups = [np.unique(clean.row[kinds == kind]) for kind in np.unique(kinds)]
+    wanted = len(clean.rows) / len(groups) / 4
+    repeats = [np.tile(rows, int(np.ceil(wanted / len(rows))) - 1) for rows in groups]
+    return clean.take(np.concatenate([np.arange(len(clean.rows)), *repeats]))
+
+
 def train_clean(run: "Run") -> None:
-    run.train("clean", lambda: clean_phase(run.clean))
+    run.train("clean", lambda: clean_phase(with_rare_repeated(run)))
 
 
 def finetune(run: "Run") -> None:
     if len(run.clean) and run.args.clean_finetune_steps != 0:
-        run.train("clean fine-tune", lambda: clean_phase(run.clean, "finetune"))
+        run.train("clean fine-tune", lambda: clean_phase(with_rare_repeated(run), "finetune"))
 
 
 def clean_only(run: "Run") -> None:

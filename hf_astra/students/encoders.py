@@ -58,7 +58,7 @@ class RowEncoder(_TokenEncoder):
 
 
 class WordEncoder(_TokenEncoder):
-    """Overlapping windows over a row's words. Each word is read once, at its first piece, where it has most context."""
+    """Overlapping windows over a row's words. Each word is read once, at its first piece, away from an edge."""
 
     def __init__(self, tokenizer: Any, schema: Schema) -> None:
         super().__init__(tokenizer, schema)

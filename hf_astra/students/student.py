@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 @dataclass
 class Student:
-    """`pretrained` says that the model is a transformer that is fine-tuned, and not a small one trained from nothing."""
+    """`pretrained` says that the model is a fine-tuned transformer, and not a small one trained from nothing."""
 
     model: Any
     encoder: Encoder

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from datasets import Dataset, IterableDataset, concatenate_datasets
 
-from ..data.arrow import column_types, from_table, take_rows, to_table
+from ..data.arrow import column_types, from_table, take_rows, to_table, with_columns
 from ..data.inputs import input_columns
 from ..data.labels import Gold
 from ..data.schema import Schema, hide_labels, standardize
 from ..errors import InputError
-from ..rules import RuleSet, stored_votes
+from ..rules import RuleSet, drop_votes, is_vote_column, stored_votes
 from ..tasks import Instances
 
 STREAM_BUFFER = 10_000
@@ -56,10 +56,14 @@ def input_digest(datasets: Mapping[str, Dataset], schema: Schema) -> str:
 def prepare(dataset: Dataset, schema: Schema, rules: RuleSet | None, name: str) -> Dataset:
     """Standardize rows and vote on them afresh, so that the stored votes of an edited rule are never used."""
     dataset = standardize(dataset, schema, name)
+    if rules is None:
+        return dataset
     try:
-        return dataset if rules is None else rules.apply(dataset, task=schema.task)
+        voted = rules.apply(hide_labels(dataset, schema), task=schema.task)  # a Python rule sees every other column
     except InputError as error:
         raise InputError(f"{name}: {error}") from error.__cause__
+    votes = [column for column in voted.column_names if is_vote_column(column)]
+    return with_columns(drop_votes(dataset), {column: to_table(voted, [column])[0] for column in votes})
 
 
 def part_labeled(dataset: Dataset, schema: Schema, name: str) -> tuple[Dataset, Dataset]:

@@ -15,12 +15,13 @@ THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 def bootstrap(*tallies: np.ndarray) -> list[np.ndarray]:
     """Return, for each model's `Task.tallies`, its score on all rows and then on the same resamples of them."""
     rows, rng = len(tallies[0]), np.random.default_rng(0)
-    draws = [np.ones(rows), *(np.bincount(rng.integers(rows, size=rows), minlength=rows) for _ in range(RESAMPLES))]
-    scores = []
-    for tally in tallies:
-        hits, total = np.stack([np.tensordot(draw, tally, 1) for draw in draws]).transpose(2, 0, 1)
-        scores.append((hits / total.clip(min=1)).sum(1) / (total > 0).sum(1).clip(min=1))
-    return scores
+    flat = np.stack(tallies, 1).reshape(rows, -1)
+    sums = [
+        flat.sum(0),
+        *(np.bincount(rng.integers(rows, size=rows), minlength=rows) @ flat for _ in range(RESAMPLES)),
+    ]
+    hits, total = np.reshape(sums, (len(sums), len(tallies), -1, 2)).transpose(3, 1, 0, 2)  # (models, draws, groups)
+    return list((hits / total.clip(min=1)).sum(2) / (total > 0).sum(2).clip(min=1))
 
 
 def interval(scores: np.ndarray) -> list[float]:
@@ -51,7 +52,7 @@ def confusion(task: Task, table: Instances, logits: torch.Tensor) -> dict[str, A
 
 
 def fit_temperature(logits: torch.Tensor, labels: np.ndarray) -> float:
-    """Return the temperature that makes the labels most likely. Few labels cannot show certainty, so they are smoothed."""
+    """Return the temperature that makes the labels most likely. Smoothing keeps a few from showing certainty."""
     targets, smoothing = torch.from_numpy(labels), 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:

@@ -1,6 +1,7 @@
 """A Trainer that runs phases one after another, on one step axis, and reads tables."""
 
 import copy
+import gc
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -79,9 +80,11 @@ class PhaseTrainer(Trainer):
         if (scaler := self.accelerator.scaler) is not None:  # a resumed run must start each phase as this one does
             scaler.load_state_dict({**scaler.state_dict(), "scale": 2.0**12, "_growth_tracker": 0})
         first = self.state.global_step
+        gc.freeze()  # the stock loop starts with a full collection, which takes longer than a small student's phase
         try:
             loss = Trainer.train(self).training_loss
         finally:
+            gc.unfreeze()
             self.args, self.optimizer, self.lr_scheduler = args, None, None
         finite = math.isfinite(loss) and all(weight.isfinite().all() for weight in student.trainable().values())
         if self.accelerator.reduce(torch.tensor(float(not finite), device=args.device), "sum"):

@@ -14,6 +14,11 @@ from .arguments import AstraTrainingArguments
 from .setup import Setup
 
 FORMAT_VERSION = 1
+_BASELINES = {
+    "clean": "on the clean rows alone",
+    "weak": "on the rules' majority vote",
+    "clean and weak": "on the clean rows (and on rules for classes with under two of them)",
+}
 
 
 def collect(
@@ -84,12 +89,8 @@ def verdict(results: dict[str, Any]) -> str:
     if found is None:
         return "Whether the rules helped was not measured: that takes a validation set, or folds of 12 or more rows."
     answer = {"yes": "Yes", "no": "No", "unclear": "Probably, but the gain is within the noise"}[found["answer"]]
-    question = (
-        "the rules and unlabeled rows" if results["num_rules"] and results["method"] == "astra" else "self-training"
-    )
-    baseline = "on the clean rows alone"
-    if found["baseline"] == "rules_only":
-        question, baseline = "self-training", "on the rules' majority vote"
+    ruled = results["num_rules"] and results["method"] == "astra" and found["baseline"] != "weak"
+    question, baseline = "the rules and unlabeled rows" if ruled else "self-training", _BASELINES[found["baseline"]]
     rows = (
         f"{found['rows']} {'validation rows' if found['source'] == 'validation' else 'clean rows, held out in folds'}"
     )
@@ -97,8 +98,8 @@ def verdict(results: dict[str, Any]) -> str:
     kept = " The first student was kept." if results["best_round"] == 0 else ""
     return (
         f"Did {question} help? {answer}. {found['metric']} went from {100 * found['before']:.1f}, trained {baseline}, "
-        f"to {100 * found['after']:.1f} on {rows} ({100 * found['gain']:+.1f}, 95% interval {low:+.1f} to {high:+.1f})."
-        f"{kept}"
+        f"to {100 * found['after']:.1f} on {rows} "
+        f"({100 * found['gain']:+.1f}, 95% interval {low:+.1f} to {high:+.1f}).{kept}"
     )
 
 

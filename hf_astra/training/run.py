@@ -155,7 +155,7 @@ class Run:
         )
         self.phase += 1
         self.on_progress("phase")
-        if self.trainer.control.should_training_stop:
+        if self.trainer.control.should_training_stop:  # what has been trained so far becomes the last round
             self.end_round()
 
     def end_round(self) -> None:

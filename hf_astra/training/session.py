@@ -79,7 +79,7 @@ class Session:
             tried = final if kept else _logits(rounds[-1])  # where no round helped, say how the last one did
             verdict = judging.compare(self.task, table, first, tried)
             verdict["source"] = "folds" if corpus.validation is None else "validation"
-            verdict["baseline"] = "clean_only" if len(corpus.clean) else "rules_only"
+            verdict["baseline"] = run.history.phases[0]["name"]
             # Folds are few labels and a shorter run, so only a clear loss overrules the rounds.
             if corpus.validation is None and verdict["interval"][1] < 0:
                 kept, held_out = 0, (table, first, first)

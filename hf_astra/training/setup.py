@@ -9,7 +9,9 @@ import numpy as np
 from datasets import Dataset, IterableDataset
 from transformers import set_seed
 
+from ..data.arrow import take_rows
 from ..data.checks import check_splits
+from ..data.labels import word_counts
 from ..data.schema import Columns, infer_schema
 from ..errors import InputError, nearest
 from ..methods.phase import Method
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 SAMPLE_SIZES = {"transformer": 2048, "frozen": 4096}  # unlabeled rows in a round
 SMALL_STUDENT_SAMPLE_SIZE = 16384
+SAMPLE_WORDS = 50_000  # for tagging, since one long document is worth many sentences
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,10 @@ def set_up(
     sample_size = args.unlabeled_sample_size or SAMPLE_SIZES.get(kind, SMALL_STUDENT_SAMPLE_SIZE)
     if method.teacher or "unlabeled" in method.needs:
         pool = draw_pool(loose, sample_size * max(1, args.num_rounds), schema, rules, args.seed)
-        datasets |= {} if pool is None else {"unlabeled": pool}
+        if pool is not None:
+            if schema.task == "tagging" and not args.unlabeled_sample_size:
+                sample_size = min(sample_size, int(SAMPLE_WORDS / max(1, word_counts(pool).mean())) + 1)
+            datasets["unlabeled"] = take_rows(pool, np.arange(min(len(pool), sample_size * max(1, args.num_rounds))))
     present = {
         "clean": "train" in datasets,
         "unlabeled": "unlabeled" in datasets,
@@ -123,10 +129,8 @@ def _check_needs(args: AstraTrainingArguments, method: Method, present: set[str]
     }
     for need in (*method.needs, *(("unlabeled", "rules") if "clean" not in present else ())):
         if need not in present:
-            unlabeled = " With no clean rows," if need not in method.needs else ""
-            raise InputError(
-                f"{unlabeled} The method {args.method!r} needs {words[need]}.".replace(", The", ", the").strip()
-            )
+            when = "" if need in method.needs else ", when there are no clean rows"
+            raise InputError(f"The method {args.method!r} needs {words[need]}{when}.")
     if args.world_size > 1 and not method.distributed:
         raise InputError(f"The method {args.method!r} learns from whole batches, and runs in one process only.")
 
