@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from .tasks import Instances, task_for
 from .teacher import RANTeacher
 from .teacher.fitting import Sources
 
-Inputs = str | dict[str, Any] | Sequence[Any] | Dataset
+Inputs: TypeAlias = str | dict[str, Any] | Sequence[Any] | Dataset
 
 
 class Predictor:
@@ -90,7 +90,9 @@ class Predictor:
     def explain(self, inputs: Inputs) -> Any:
         """Return the votes, each source's weight, and both answers. Print an `Explanation` to read it."""
         rows, table = self.encode(inputs, with_votes=True)
-        found = explain(self.task, self.teacher, rows, table, self.sources(table)) if len(table) else []
+        found = (
+            explain(self.task, self.teacher, rows, table, self.sources(table)) if self.teacher and len(rows) else []
+        )
         return found[0] if isinstance(inputs, str | dict) and found else found
 
     def sources(self, table: Instances) -> Sources:
@@ -131,7 +133,7 @@ class Predictor:
         if isinstance(item, list | tuple | np.ndarray):
             if self.student.schema.task == "tagging":
                 return {"tokens": list(item)}
-            if columns.text_pair and len(item) == 2:
+            if columns.text and columns.text_pair and len(item) == 2:
                 return {columns.text: item[0], columns.text_pair: item[1]}
             if len(columns.features) == 1:
                 return {columns.features[0]: list(item)}

@@ -79,12 +79,11 @@ def people(rows, seed):
     age, job = rng.integers(20, 70, rows), rng.choice(["cook", "pilot"], rows)
     label = np.where((age > 45) & (job == "pilot"), "high", "low")
     vector = np.c_[age, job == "pilot"].tolist()
-    return Dataset.from_dict(
-        {"age": [*map(str, age[1:].tolist())] + [None], "job": job, "vector": vector, "label": label}
-    ).map(lambda row: {"age": row["age"] and str(row["vector"][0])})
+    ages = [None, *map(str, age[1:])]  # as a CSV file gives them
+    return Dataset.from_dict({"age": ages, "job": job, "vector": vector, "label": label})
 
 
-@pytest.mark.parametrize(("features", "hidden"), [(("age", "job"), None), (("vector",), [0])])
+@pytest.mark.parametrize(("features", "hidden"), [(("job", "age"), None), (("vector",), [0])])
 def test_a_table_trains_a_feature_student(tmp_path, features, hidden):
     data = {"train_dataset": people(200, 0), "eval_dataset": people(100, 1), "columns": Columns(features=features)}
     args = {"clean_steps": 200, "clean_learning_rate": 0.03, "student_hidden_sizes": hidden}

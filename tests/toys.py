@@ -68,12 +68,13 @@ def _byte_level(wrapped):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, model_input_names=inputs, **names)
 
 
-def save_tiny(kind, folder, dropout=0.1):
+def save_tiny(kind, folder, dropout=0.1, more_words=()):
     """Save a one-layer encoder of the given architecture, with random weights."""
     if kind in ("roberta", "modernbert", "gpt2"):
         tokenizer = _byte_level(wrapped=kind != "gpt2")
     else:
         pieces = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS, "##s", *".,!@#"]
+        pieces += sorted(set(more_words) - set(pieces))
         inputs = ["input_ids", *["token_type_ids"] * (kind == "bert"), "attention_mask"]
         tokenizer = BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}, model_input_names=inputs)
     config = AutoConfig.for_model(kind, hidden_size=32, num_hidden_layers=1, num_attention_heads=2)

@@ -61,9 +61,7 @@ def cells(config: dict[str, Any], only: dict[str, list[str] | None], flags: list
         "seeds": "seed",
     }.items():
         known = _entries(config, key, setting)
-        axes[key] = {name: known.get(name, {}) for name in only[key]} if only.get(key) else known
-        if only.get(key):
-            axes[key] = _entries(axes, key, setting)
+        axes[key] = _entries({key: {name: known.get(name) for name in only.get(key) or known}}, key, setting)
     sweep = config.get("sweep") or {}
     if not isinstance(sweep, dict) or len(sweep) > 1 or not all(isinstance(v, list) for v in sweep.values()):
         raise InputError("sweep takes one setting and a list of its values, as in `sweep: {num_clean: [20, 40]}`.")

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 
@@ -30,7 +31,7 @@ def main(argv: list[str]) -> None:
     from ..training import folder
     from .settings import read_config
 
-    config = (
+    config: dict[str, Any] = (
         read_config(source) if source else {"methods": ["clean", "weak_then_clean", "astra"], "seeds": ["0", "1", "2"]}
     )
     if flags.sweep:

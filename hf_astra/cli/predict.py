@@ -47,7 +47,9 @@ def _columns(answers: list[dict[str, Any]], tagging: bool) -> "pl.DataFrame":
     import polars as pl
 
     if tagging:
-        entity = pl.Struct({"label": pl.String, "text": pl.String, "start": int, "end": int, "score": float})
+        entity = pl.Struct(
+            {"label": pl.String, "text": pl.String, "start": pl.Int64, "end": pl.Int64, "score": pl.Float64}
+        )
         return pl.DataFrame(pl.Series("predicted_entities", [a["entities"] for a in answers], pl.List(entity)))
     frame = pl.DataFrame(answers, schema_overrides={"label": pl.String})
     return frame.select(

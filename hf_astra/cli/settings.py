@@ -112,9 +112,10 @@ def parse(argv: list[str]) -> tuple[ModelArguments, DataArguments, AstraTraining
         name = unknown[0].partition("=")[0]
         raise InputError(f"There is no flag {name}. {nearest(name, [f'--{known}' for known in NAMES])}")
     try:
-        model, data, args = (
-            kind(**{f.name: getattr(parsed, f.name) for f in fields(kind) if f.init}) for kind in KINDS
-        )
+        return _filled(ModelArguments, parsed), _filled(DataArguments, parsed), _filled(AstraTrainingArguments, parsed)
     except ValueError as error:
         raise InputError(str(error)) from error
-    return model, data, args
+
+
+def _filled(kind: Any, parsed: Any) -> Any:
+    return kind(**{item.name: getattr(parsed, item.name) for item in fields(kind) if item.init})

@@ -60,10 +60,11 @@ def train(
         peft_config=model.peft(),
         columns=splits.columns,
         exemplars=splits.exemplars,
+        titles=splits.titles,
     )
     warnings = trainer.setup.warnings
     if splits.test is not None:
-        for warning in check_splits(splits.datasets, trainer.task.schema):
+        for warning in check_splits(splits.datasets, trainer.task.schema, splits.titles):
             if warning not in warnings and trainer.is_world_process_zero():
                 logger.warning(warning)
                 warnings.append(warning)

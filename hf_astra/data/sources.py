@@ -17,8 +17,8 @@ from .hub import load_named
 from .inputs import input_columns
 from .labels import Gold
 from .names import find_column
-from .schema import Columns, Schema, gold_labels, hide_labels, infer_schema, standardize
-from .splits import draw_clean
+from .schema import Columns, Schema, hide_labels, infer_schema
+from .splits import draw_clean, part_by_label
 from .wrench import FILES, Wrench, download_wrench, with_walnut_votes
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Splits:
     """The data of one run. A split without rows is `None`.
 
     `columns` are those that were found, and `exemplars` maps a rule's name to the row of `train` that it was written
-    from.
+    from. `titles` says where each split came from, for messages.
     """
 
     train: Dataset | None = None
@@ -39,6 +39,7 @@ class Splits:
     rules: RuleSet | None = None
     columns: Columns = Columns()
     exemplars: dict[str, int] | None = None
+    titles: dict[str, str] = field(default_factory=dict)
 
     @property
     def datasets(self) -> dict[str, Dataset | IterableDataset]:
@@ -164,23 +165,11 @@ def _cap(parts: list[tuple[str, AnyDataset]], most: int | None, seed: int) -> li
     return [(name, take_rows(part, np.flatnonzero(mask))) for (name, part), mask in zip(parts, kept, strict=False)]
 
 
-def _part_by_label(dataset: Dataset, schema: Schema, name: str) -> tuple[Dataset, Dataset]:
-    """Return the labeled rows and the others. Labels are checked first, while row numbers are still the file's."""
-    labeled = Gold(dataset, schema, name).labeled()
-    clean = take_rows(dataset, np.flatnonzero(labeled))
-    try:
-        gold_labels(standardize(clean, schema, name), schema, name)
-    except InputError:
-        gold_labels(standardize(dataset, schema, name), schema, name)
-        raise
-    return clean, take_rows(dataset, np.flatnonzero(~labeled))
-
-
 def _scored(found: _Sources, split: str, schema: Schema, args: DataArguments, seed: int) -> Dataset | None:
     if split not in found.rows:
         return None
     rows, name = found.rows[split], found.titles[split]
-    labeled, others = _part_by_label(rows, schema, name)
+    labeled, others = part_by_label(rows, schema, name)
     if not len(labeled) and getattr(args, f"{split}_file"):
         return rows  # check_splits says what is missing
     if len(others):
@@ -221,7 +210,7 @@ def load_splits(args: DataArguments, seed: int, *, reveal_labels: bool = False) 
             Gold(rows, schema, name).require()
         elif label_column(column_types(rows), schema) is None:
             logger.warning("%s has no label column, so no row is clean. If it has, set --label_column.", name)
-        labeled, rest = _part_by_label(rows, schema, name)
+        labeled, rest = part_by_label(rows, schema, name)
         if args.num_clean is not None:
             labeled, rest = draw_clean(rows, schema, args.num_clean, seed)
         clean, pool = [(name, labeled)], [(name, rest), *pool]
@@ -231,10 +220,19 @@ def load_splits(args: DataArguments, seed: int, *, reveal_labels: bool = False) 
         raise InputError("--num_clean draws from labeled train rows, and there are none. Give --train_file.")
     pool = _cap(pool, args.max_unlabeled_samples, seed)
     if reveal_labels:
-        parted = [(name, _part_by_label(rows, schema, name)) for name, rows in pool]
+        parted = [(name, part_by_label(rows, schema, name)) for name, rows in pool]
         clean, pool = clean + [(name, part[0]) for name, part in parted], [(name, part[1]) for name, part in parted]
     unlabeled = _join([(name, hide_labels(rows, schema)) for name, rows in pool], schema)
     if isinstance(unlabeled, IterableDataset) and args.max_unlabeled_samples is not None:
         unlabeled = unlabeled.take(args.max_unlabeled_samples) if args.max_unlabeled_samples else None
     validation, test = _scored(found, "validation", schema, args, seed), _scored(found, "test", schema, args, 0)
-    return Splits(_join(clean, schema), unlabeled, validation, test, rules, schema.columns, found.exemplars)
+    titles = found.titles | {
+        "unlabeled": " and ".join(name for name, rows in pool if getattr(rows, "num_rows", 1) != 0)
+    }
+    splits = Splits(_join(clean, schema), unlabeled, validation, test, rules, schema.columns, found.exemplars)
+    for split, rows in splits.datasets.items():
+        # Row numbers in later messages count within the split, so say where that is not the whole of its source.
+        source = found.rows.get(loose[0] if split == "unlabeled" and loose else split)
+        whole = getattr(source, "num_rows", None) == getattr(rows, "num_rows", None)
+        splits.titles[split] = titles.get(split, split) + ("" if whole else f" (among the {split} rows in use)")
+    return splits

@@ -13,6 +13,18 @@ from .labels import NO_LABEL, Gold, gold_labels, word_counts
 from .tags import types_of
 
 
+def part_by_label(dataset: Dataset, schema: Schema, name: str) -> tuple[Dataset, Dataset]:
+    """Return the labeled rows and the others. Labels are checked first, while row numbers are still the file's."""
+    labeled = Gold(dataset, schema, name).labeled()
+    clean = take_rows(dataset, np.flatnonzero(labeled))
+    try:
+        gold_labels(standardize(clean, schema, name), schema, name)
+    except InputError:
+        gold_labels(standardize(dataset, schema, name), schema, name)
+        raise
+    return clean, take_rows(dataset, np.flatnonzero(~labeled))
+
+
 def _strata(dataset: Dataset, schema: Schema) -> tuple[np.ndarray, list[np.ndarray]]:
     """Return each row's stratum (its class, or its set of entity types), and the rows of each class or type."""
     if schema.task != TAGGING:

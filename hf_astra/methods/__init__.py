@@ -10,7 +10,7 @@ _WEAK = ("unlabeled", "rules")
 _BOTH = ("clean", *_WEAK)
 
 METHODS = {
-    "astra": Method(astra.astra, teacher=astra.final_teacher, in_rounds=True),
+    "astra": Method(astra.astra, teacher=astra.final_teacher),
     "clean": Method(weak.clean_only, ("clean",)),
     "full_clean": Method(weak.clean_only, ("clean",)),  # the data layer reveals every label for it
     "weak": Method(partial(weak.weak_only, label_model=weak.majority), _WEAK),
@@ -19,7 +19,7 @@ METHODS = {
     "clean_snorkel": Method(partial(weak.clean_and_weak, label_model=weak.snorkel), _BOTH),
     "weak_then_clean": Method(partial(weak.weak_then_clean, label_model=weak.majority), _BOTH),
     "snorkel_then_clean": Method(partial(weak.weak_then_clean, label_model=weak.snorkel), _BOTH),
-    "self_train": Method(astra.self_train, ("clean", "unlabeled"), in_rounds=True),
+    "self_train": Method(astra.self_train, ("clean", "unlabeled")),
     "posterior_reg": Method(constraints.posterior_reg, _BOTH),
     "imply_loss": Method(constraints.imply_loss, (*_BOTH, "exemplars"), distributed=False),
     "glc": Method(glc.glc, _BOTH),

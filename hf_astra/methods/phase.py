@@ -64,14 +64,12 @@ class Method:
         teacher: Fits the teacher that is saved with the student.
         needs: Among "clean", "unlabeled", "rules" and "exemplars".
         distributed: Whether it runs in several processes. Those that learn from whole batches do not.
-        in_rounds: Whether it improves a first student, so that the two can be compared.
     """
 
     train: Callable[["Run"], None]
     needs: tuple[str, ...] = ()
     teacher: "Callable[[Run], RANTeacher] | None" = None
     distributed: bool = True
-    in_rounds: bool = False
 
 
 def clean_phase(table: Instances, kind: Literal["clean", "finetune"] = "clean") -> Phase:

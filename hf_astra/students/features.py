@@ -40,13 +40,14 @@ class ColumnEncoder(Encoder):
         for name in names:
             cells = pl.concat([_cells(dataset, name) for dataset in datasets], how="vertical_relaxed").to_series()
             numeric = cells.dtype.is_nested() or _numbers(cells).null_count() == cells.null_count()
-            counts = None if numeric else cells.drop_nulls().alias("value").value_counts().rows()
-            categories[name] = counts and [v for v, _ in sorted(counts, key=lambda c: (-c[1], c[0]))[:MOST_CATEGORIES]]
+            counts = [] if numeric else cells.drop_nulls().alias("value").value_counts().rows()
+            commonest = sorted(counts, key=lambda pair: (-pair[1], pair[0]))[:MOST_CATEGORIES]
+            categories[name] = [value for value, _ in commonest] or None
         return cls(categories)
 
     def encode(self, dataset: Dataset) -> list[list[Example]]:
         parts = []
-        for name, known in self.categories.items():
+        for name, known in sorted(self.categories.items()):  # a saved config sorts them too
             cells = _cells(dataset, name).to_series()
             if known is not None:
                 parts.append(cells.fill_null("").to_numpy()[:, None] == np.array(known, object))

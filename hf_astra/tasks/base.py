@@ -62,9 +62,8 @@ class Task(ABC):
     def tallies(self, predicted: np.ndarray, table: Instances) -> np.ndarray:
         """Return (rows, groups, 2): twice the hits, and predicted plus true. Their ratio's mean is `metric`."""
         tallies = np.zeros((len(table.rows), len(self.labels), 2))
-        np.add.at(tallies, (table.row, table.labels, 0), 2 * (predicted == table.labels))
-        np.add.at(tallies, (table.row, table.labels, 1), 1)
-        np.add.at(tallies, (table.row, predicted, 1), 1)
+        np.add.at(tallies[..., 0], (table.row, table.labels), 2 * (predicted == table.labels))
+        np.add.at(tallies[..., 1], (np.tile(table.row, 2), np.r_[table.labels, predicted]), 1)
         return tallies
 
     def class_scores(self, predicted: np.ndarray, table: Instances) -> dict[str, float]:

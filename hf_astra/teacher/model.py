@@ -23,9 +23,9 @@ class TeacherOutput(ModelOutput):
         student_attention: The fidelity of the student, (instances,).
     """
 
-    logits: torch.Tensor | None = None
-    rule_attention: torch.Tensor | None = None
-    student_attention: torch.Tensor | None = None
+    logits: torch.Tensor = None
+    rule_attention: torch.Tensor = None
+    student_attention: torch.Tensor = None
 
 
 class RANTeacher(PreTrainedModel):

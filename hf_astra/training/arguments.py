@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from transformers import TrainingArguments
@@ -72,6 +72,11 @@ class AstraTrainingArguments(TrainingArguments):
     report_examples: bool = _setting(True, "Show example texts in report.html. Turn off for sensitive data.")
     hub_share_rules: bool = _setting(False, "Upload the rules and their word lists with the teacher.")
     hub_allow_public: bool = _setting(False, "Allow a push to a repository that is already public.")
+
+    if TYPE_CHECKING:
+        use_cpu: bool = False
+        metric_for_best_model: str | None = None
+        greater_is_better: bool | None = None
 
     def __post_init__(self) -> None:
         self._check()

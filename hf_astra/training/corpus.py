@@ -9,7 +9,6 @@ from datasets import Dataset, IterableDataset, concatenate_datasets
 
 from ..data.arrow import column_types, from_table, take_rows, to_table, with_columns
 from ..data.inputs import input_columns
-from ..data.labels import Gold
 from ..data.schema import Schema, hide_labels, standardize
 from ..errors import InputError
 from ..rules import RuleSet, drop_votes, is_vote_column, stored_votes
@@ -66,14 +65,8 @@ def prepare(dataset: Dataset, schema: Schema, rules: RuleSet | None, name: str) 
     return with_columns(drop_votes(dataset), {column: to_table(voted, [column])[0] for column in votes})
 
 
-def part_labeled(dataset: Dataset, schema: Schema, name: str) -> tuple[Dataset, Dataset]:
-    """Return the rows with a label, and those without."""
-    labeled = Gold(dataset, schema, name).labeled()
-    return take_rows(dataset, np.flatnonzero(labeled)), take_rows(dataset, np.flatnonzero(~labeled))
-
-
 def draw_pool(
-    parts: list[Dataset | IterableDataset], size: int, schema: Schema, rules: RuleSet | None, seed: int
+    parts: list[Dataset | IterableDataset], size: int, schema: Schema, rules: RuleSet | None, seed: int, name: str
 ) -> Dataset | None:
     """Return at most `size` unlabeled rows in random order, prepared. No other row is read, and no label."""
     sources = [
@@ -89,9 +82,9 @@ def draw_pool(
         if len(rows):
             source = hide_labels(source, schema)
             try:
-                drawn.append(prepare(take_rows(source, rows), schema, rules, "unlabeled"))
+                drawn.append(prepare(take_rows(source, rows), schema, rules, name))
             except InputError:
-                prepare(source, schema, rules, "unlabeled")  # fails the same way, with the row's number in the corpus
+                prepare(source, schema, rules, name)  # fails the same way, with the row's number in the corpus
                 raise
     if not drawn:
         return None

@@ -14,6 +14,11 @@ from ..errors import InputError
 CHECKPOINT = "checkpoint"
 MANIFEST = ".astra-files.json"  # the files that the last save wrote
 _MODEL_FILES = ("config.json", "model*.safetensors", "pytorch_model*.bin", "adapter_model.*")
+# What another program's model may have left, which transformers would load together with ours.
+_LEFTOVERS = (
+    "adapter_config.json adapter_model.* model*.safetensors* pytorch_model*.bin* "
+    "added_tokens.json merges.txt special_tokens_map.json vocab.json vocab.txt"
+)
 _DOCUMENTS = ("README.md", "results.json", "report.html")
 
 
@@ -61,6 +66,8 @@ def staged(folder: Path) -> Iterator[Path]:
     try:
         yield staging
         old = set(json.loads(manifest.read_text())) if manifest.exists() else set()
+        if not old and (folder / "config.json").exists():
+            old = {path.name for pattern in _LEFTOVERS.split() for path in folder.glob(pattern)}
         moves = {}
         for path in sorted(path for path in staging.rglob("*") if path.is_file()):
             name = path.relative_to(staging).as_posix()

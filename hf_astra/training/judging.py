@@ -32,15 +32,13 @@ def interval(scores: np.ndarray) -> list[float]:
 def compare(task: Task, table: Instances, first: torch.Tensor, final: torch.Tensor) -> dict[str, Any]:
     """Compare the first student's logits with the final one's on the same held-out rows."""
     before, after = bootstrap(*(task.tallies(task.decode(logits, table), table) for logits in (first, final)))
-    low, high = interval(after - before)
     return {
         "metric": task.metric,
         "rows": len(table.rows),
         "before": float(before[0]),
         "after": float(after[0]),
         "gain": float(after[0] - before[0]),
-        "interval": [low, high],
-        "answer": "yes" if low > 0 else "no" if high < 0 or after[0] <= before[0] else "unclear",
+        "interval": interval(after - before),
     }
 
 

@@ -88,7 +88,7 @@ def verdict(results: dict[str, Any]) -> str:
         return "No self-training round was run, so there is nothing to compare with the first student."
     if found is None:
         return "Whether the rules helped was not measured: that takes a validation set, or folds of 12 or more rows."
-    answer = {"yes": "Yes", "no": "No", "unclear": "Probably, but the gain is within the noise"}[found["answer"]]
+    answer = {"yes": "Yes", "no": "No", "unclear": "Not clearly: the difference is within the noise"}[found["answer"]]
     ruled = results["num_rules"] and results["method"] == "astra" and found["baseline"] != "weak"
     question, baseline = "the rules and unlabeled rows" if ruled else "self-training", _BASELINES[found["baseline"]]
     rows = (

@@ -79,16 +79,14 @@ class Run:
         return f"round {self.round}" if self.fold is None else f"fold {self.fold}, round {self.round}"
 
     def execute(self, method: Method) -> None:
-        """Run the method. Training that fails after a usable round ends the run, and leaves a note."""
+        """Run the method. Training that fails ends the run with the rounds that it has, and leaves a note."""
         try:
             if not self.history.ended:
                 method.train(self)
         except _Stop:
             self.history.notes.append(f"A callback stopped training in {self.title}.")
         except TrainingError as error:
-            if not self.history.rounds:
-                raise
-            self.history.notes.append(f"{error} That round was dropped.")
+            self.history.notes.append(f"{error} That round was dropped." if self.history.rounds else str(error))
         self.history.ended, self.phase = True, len(self.history.phases)
 
     def sample(self) -> Instances:

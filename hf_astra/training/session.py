@@ -1,10 +1,11 @@
-"""One call of `train()`: the folds, the method's run, the choice of a student, and the checkpoints between."""
+"""One call of `train()`: the method's run, the folds, the choice of a student, and the checkpoints between."""
 
+import copy
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,6 +32,14 @@ _FREE = (
 )
 
 
+class HeldOut(NamedTuple):
+    """Labeled rows that were not trained on, with the first student's logits and a later one's."""
+
+    table: Instances
+    first: torch.Tensor
+    final: torch.Tensor
+
+
 class Session:
     """Holds what must survive a crash: each run's history, and the current, best and first students' weights."""
 
@@ -42,9 +51,10 @@ class Session:
         method: Method,
         teacher_config: AstraConfig,
         score: Callable[[torch.Tensor, Instances], dict[str, float]],
+        initial: checkpoint.Weights,
     ) -> None:
         self.trainer, self.setup, self.task, self.method = trainer, setup, task, method
-        self.teacher_config, self.score = teacher_config, score
+        self.teacher_config, self.score, self.initial = teacher_config, score, initial
         self.args, self.student = trainer.args, setup.student
         self.histories: dict[str, History] = {}
         self.weights: dict[str, tuple[str, checkpoint.Weights]] = {}
@@ -65,50 +75,51 @@ class Session:
 
     def train(self) -> tuple[dict[str, Any], RANTeacher | None]:
         """Train, leave the student that is kept in the live model, and return what happened and its teacher."""
-        corpus, args = self.setup.corpus, self.args
-        self._initial = self.student.snapshot()
-        notes: list[str] = []
-        held_out = self._cross_validate(notes)
-        run = self._run("main", corpus, args.num_rounds, self.setup.sample_size)
-        rounds, kept = run.history.rounds, run.best_round()
-        if corpus.validation is not None:
-            held_out = corpus.validation, _logits(rounds[0]), _logits(rounds[kept])
+        corpus = self.setup.corpus
+        run = self._run("main", corpus, self.args.num_rounds, self.setup.sample_size)
+        rounds, notes = run.history.rounds, list(run.history.notes)
+        if not rounds:
+            raise TrainingError(notes[-1])
+        kept = run.best_round()
+        if corpus.validation is not None:  # where no round helped, the last one shows by how much
+            held_out: HeldOut | None = HeldOut(corpus.validation, _logits(rounds[0]), _logits(rounds[kept or -1]))
+        else:
+            held_out = self._cross_validate(notes) if len(rounds) > 1 else None
         verdict = None
         if held_out and len(rounds) > 1:
-            table, first, final = held_out
-            tried = final if kept else _logits(rounds[-1])  # where no round helped, say how the last one did
-            verdict = judging.compare(self.task, table, first, tried)
+            verdict = judging.compare(self.task, *held_out)
+            low, high = verdict["interval"]
+            if corpus.validation is None and high < 0:  # folds are short runs on few labels: only a clear loss counts
+                kept = 0
+            verdict["answer"] = "no" if kept == 0 else "yes" if low > 0 else "unclear"
             verdict["source"] = "folds" if corpus.validation is None else "validation"
             verdict["baseline"] = run.history.phases[0]["name"]
-            # Folds are few labels and a shorter run, so only a clear loss overrules the rounds.
-            if corpus.validation is None and verdict["interval"][1] < 0:
-                kept, held_out = 0, (table, first, first)
-        self.student.restore(self.weights["best" if kept == run.best_round() else "first"][1])
-        if args.train_on_validation and corpus.validation is not None:
+        self.student.restore(self.weights["best" if kept else "first"][1])
+        if self.args.train_on_validation and corpus.validation is not None:
             both = Instances.concat([corpus.clean, corpus.validation])
             self.trainer.run_phase(clean_phase(both, "finetune"), "fine-tune with validation", run.seed)
-        calibration = self._calibrate(held_out[0], held_out[2]) if held_out else None
-        if calibration:  # the student is already that much less sure of itself
-            softer = max(1.0, self.teacher_config.student_temperature / calibration["temperature"])
-            run.teacher_config = type(self.teacher_config).from_dict(self.teacher_config.to_dict())
-            run.teacher_config.student_temperature = softer
-        run.round = kept
-        teacher = self.method.teacher(run) if self.method.teacher else None
-        outcome = {
+        outcome: dict[str, Any] = {
             "rounds": [{k: v for k, v in record.items() if k != "logits"} for record in rounds],
             "best_round": kept,
             "did_rules_help": verdict,
-            "calibration": calibration,
-            "confusion": judging.confusion(self.task, held_out[0], held_out[2]) if held_out else None,
+            "calibration": None,
             "phases": [{**phase, "run": name} for name, done in self.histories.items() for phase in done.phases],
-            "notes": notes + run.history.notes,
+            "notes": notes,
         }
-        return outcome, teacher
+        if held_out:
+            logits = held_out.final if kept else held_out.first
+            outcome["confusion"] = judging.confusion(self.task, held_out.table, logits)
+            outcome["calibration"] = self._calibrate(held_out.table, logits)
+            run.teacher_config = copy.copy(self.teacher_config)  # the student is that much less sure of itself already
+            softer = self.teacher_config.student_temperature / outcome["calibration"]["temperature"]
+            run.teacher_config.student_temperature = max(1.0, softer)
+        run.round = kept
+        return outcome, self.method.teacher(run) if self.method.teacher else None
 
     def _run(self, name: str, corpus: Corpus, num_rounds: int, sample_size: int, fold: int | None = None) -> Run:
         history = self.histories.setdefault(name, History())
         if not history.ended:
-            self.student.restore(self.weights["current"][1] if history.phases else self._initial)
+            self.student.restore(self.weights["current"][1] if history.phases else self.initial)
         score = self.score if fold is None else lambda logits, table: {}
         run = Run(
             self.trainer,
@@ -121,31 +132,28 @@ class Session:
             score,
             fold=fold,
             on_progress=lambda event: self._keep(run, event),
-            restart=lambda: self.student.restore(self._initial),
+            restart=lambda: self.student.restore(self.initial),
         )
         run.execute(self.method)
         return run
 
-    def _cross_validate(self, notes: list[str]) -> tuple[Instances, torch.Tensor, torch.Tensor] | None:
-        """With no validation set, run one short round on each fold, and gather its logits before and after."""
+    def _cross_validate(self, notes: list[str]) -> HeldOut | None:
+        """With no validation set, start again on each fold for one short round."""
         corpus, args = self.setup.corpus, self.args
-        wanted = args.num_folds and args.num_rounds and corpus.validation is None and self.method.in_rounds
-        if not wanted or len(corpus.clean.rows) < FEWEST_FOR_FOLDS or not len(corpus.unlabeled):
+        if not args.num_folds or len(corpus.clean.rows) < FEWEST_FOR_FOLDS:
             return None
         parts = folds(self.setup.datasets["train"], self.student.schema, args.num_folds, args.seed)
-        runs = []
+        histories = []
         for number, rows in enumerate(parts, 1):
-            try:
-                runs.append(
-                    self._run(f"fold {number}", corpus.without(rows), 1, self.setup.sample_size // 4 + 1, number)
-                )
-            except TrainingError as error:
-                notes.append(f"The folds gave no score. {error}")
-                return None
             if self.trainer.control.should_training_stop:
                 return None
-        first, final = (torch.cat([_logits(run.history.rounds[i]) for run in runs]) for i in (0, -1))
-        return corpus.clean.take(np.concatenate(parts)), first, final
+            run = self._run(f"fold {number}", corpus.without(rows), 1, self.setup.sample_size // 4 + 1, number)
+            if not run.history.rounds:
+                notes.append(f"The folds gave no score. {run.history.notes[-1]}")
+                return None
+            histories.append(run.history)
+        first, final = (torch.cat([_logits(history.rounds[i]) for history in histories]) for i in (0, -1))
+        return HeldOut(corpus.clean.take(np.concatenate(parts)), first, final)
 
     def _calibrate(self, table: Instances, logits: torch.Tensor) -> dict[str, Any]:
         temperature = judging.fit_temperature(logits, table.labels) if self.args.calibrate else 1.0

@@ -13,6 +13,7 @@ from ..data.arrow import take_rows
 from ..data.checks import check_splits
 from ..data.labels import word_counts
 from ..data.schema import Columns, infer_schema
+from ..data.splits import part_by_label
 from ..errors import InputError, nearest
 from ..methods.phase import Method
 from ..rules import RuleSet
@@ -20,7 +21,7 @@ from ..students.loading import DEFAULT_MODEL, PRETRAINED, build_student, student
 from ..students.student import Student
 from ..students.transformer import load_config
 from .arguments import AstraTrainingArguments
-from .corpus import Corpus, draw_pool, input_digest, part_labeled, prepare, rule_names
+from .corpus import Corpus, draw_pool, input_digest, prepare, rule_names
 
 logger = logging.getLogger(__name__)
 
@@ -56,20 +57,22 @@ def set_up(
     rules: RuleSet | None,
     columns: Columns | None,
     exemplars: Mapping[str, int] | None,
+    titles: Mapping[str, str],
     tokenizer: Any,
     peft_config: Any,
 ) -> Setup:
     """Do the quick checks first, so that bad input fails before any model is downloaded."""
-    splits = {name: rows for name, rows in given.items() if rows is not None and getattr(rows, "num_rows", 1)}
-    schema = infer_schema(splits, columns=columns, rules=rules)
+    splits = {name: rows for name, rows in given.items() if rows is not None and getattr(rows, "num_rows", 1) != 0}
+    titles = {name: name for name in splits} | dict(titles)
+    schema = infer_schema(splits, columns=columns, rules=rules, titles=titles)
     kind = student_kind(args.student, schema)
     if kind in PRETRAINED:
         model = DEFAULT_MODEL if model is None else model
     if kind == "transformer":
         config = load_config(model)
         known = [config.id2label[i] for i in range(config.num_labels)]
-        schema = infer_schema(splits, columns=columns, rules=rules, model_labels=known)
-    warnings = check_splits(splits, schema)
+        schema = infer_schema(splits, columns=columns, rules=rules, titles=titles, model_labels=known)
+    warnings = check_splits(splits, schema, titles)
     for warning in warnings if args.process_index == 0 else ():
         logger.warning(warning)
     names = rule_names(splits, rules)
@@ -78,16 +81,21 @@ def set_up(
         names = tuple(names[i] for i in sorted(drawn))
         rules = rules and rules.subset(names)
 
-    datasets, loose = {}, [splits["unlabeled"]] if "unlabeled" in splits else []
+    datasets: dict[str, Dataset] = {}
+    loose = [splits["unlabeled"]] if "unlabeled" in splits else []
     for name in ("train", "validation"):
         if name in splits:
-            labeled, others = part_labeled(splits[name], schema, name)
+            labeled, others = part_by_label(splits[name], schema, titles[name])
+            if name == "train" and exemplars and len(others):
+                raise InputError("Exemplars are rows of the train data, so all its rows need a label.")
             loose += [others] * (name == "train" and len(others) > 0)
             if len(labeled):
-                datasets[name] = prepare(labeled, schema, rules, name)
+                datasets[name] = prepare(labeled, schema, rules, titles[name])
     sample_size = args.unlabeled_sample_size or SAMPLE_SIZES.get(kind, SMALL_STUDENT_SAMPLE_SIZE)
     if method.teacher or "unlabeled" in method.needs:
-        pool = draw_pool(loose, sample_size * max(1, args.num_rounds), schema, rules, args.seed)
+        pool = draw_pool(
+            loose, sample_size * max(1, args.num_rounds), schema, rules, args.seed, titles.get("unlabeled", "train")
+        )
         if pool is not None:
             if schema.task == "tagging" and not args.unlabeled_sample_size:
                 sample_size = min(sample_size, int(SAMPLE_WORDS / max(1, word_counts(pool).mean())) + 1)
@@ -115,9 +123,9 @@ def set_up(
     )
     if len(np.union1d(corpus.clean.labels, corpus.unlabeled.votes.label)) < 2 and schema.task != "tagging":
         raise InputError("The clean labels and the rules' votes name one class only. Add a row or a rule for another.")
-    name = load_config(model).name_or_path if kind in PRETRAINED else None
+    origin = load_config(model).name_or_path if kind in PRETRAINED else None
     fingerprints = {"the data": input_digest(datasets, schema), **corpus.fingerprints()}
-    return Setup(student, kind, name, corpus, datasets, rules, sample_size, fingerprints, warnings)
+    return Setup(student, kind, origin, corpus, datasets, rules, sample_size, fingerprints, warnings)
 
 
 def _check_needs(args: AstraTrainingArguments, method: Method, present: set[str]) -> None:

@@ -11,7 +11,13 @@ import numpy as np
 import torch
 from accelerate.utils import broadcast_object_list
 from datasets import Dataset, IterableDataset
-from transformers import DataCollatorForTokenClassification, DataCollatorWithPadding, EvalPrediction, TrainerState
+from transformers import (
+    DataCollatorForTokenClassification,
+    DataCollatorWithPadding,
+    EvalPrediction,
+    TrainerControl,
+    TrainerState,
+)
 from transformers.trainer_utils import PredictionOutput, TrainOutput, speed_metrics
 
 from ..data.arrow import column_types
@@ -47,6 +53,7 @@ class WeakSupervisionTrainer(PhaseTrainer):
         peft_config: Train adapters, such as LoRA's, which are merged when the model is saved.
         columns: The data's columns, where they do not have the usual names.
         exemplars: For `imply_loss`, the clean row that each rule was written from, by the rule's name.
+        titles: What messages call the "train", "unlabeled" and "validation" data, such as their file names.
         **kwargs: Trainer's `processing_class`, `model_init`, `compute_metrics`, `callbacks`,
             `optimizer_cls_and_kwargs` and `preprocess_logits_for_metrics`.
 
@@ -54,6 +61,8 @@ class WeakSupervisionTrainer(PhaseTrainer):
         results: What `results.json` holds, once `train` has ended.
         teacher: The teacher that is fitted to the final student.
     """
+
+    control: TrainerControl
 
     def __init__(
         self,
@@ -68,6 +77,7 @@ class WeakSupervisionTrainer(PhaseTrainer):
         peft_config: Any = None,
         columns: Columns | None = None,
         exemplars: Mapping[str, int] | None = None,
+        titles: Mapping[str, str] | None = None,
         processing_class: Any = None,
         model_init: Callable[[], Any] | None = None,
         **kwargs: Any,
@@ -83,7 +93,9 @@ class WeakSupervisionTrainer(PhaseTrainer):
         rules = RuleSet.from_file(rules) if isinstance(rules, str | Path) else rules
         validation = next(iter(eval_dataset.values()), None) if isinstance(eval_dataset, dict) else eval_dataset
         splits = {"train": train_dataset, "unlabeled": unlabeled_dataset, "validation": validation}
-        self.setup = set_up(model, args, self.method, splits, rules, columns, exemplars, processing_class, peft_config)
+        self.setup = set_up(
+            model, args, self.method, splits, rules, columns, exemplars, titles or {}, processing_class, peft_config
+        )
         self.task = task_for(self.setup.student.schema)
         if args.metric_for_best_model is None:
             args.metric_for_best_model, args.greater_is_better = self.task.metric, True
@@ -91,6 +103,7 @@ class WeakSupervisionTrainer(PhaseTrainer):
         self.unlabeled_dataset = unlabeled_dataset
         self.teacher: RANTeacher | None = None
         self.results: dict[str, Any] = {}
+        self._initial: checkpoint.Weights = {}
         self._unfit = False  # training began and gave no model
         self._folders: set[Path] = set()  # those whose model is ours to replace
         self._setup_seconds = time.perf_counter() - started
@@ -109,8 +122,12 @@ class WeakSupervisionTrainer(PhaseTrainer):
         self.state = TrainerState(
             is_local_process_zero=self.is_local_process_zero(), is_world_process_zero=self.is_world_process_zero()
         )
-        self.control.should_training_stop = False
-        session = Session(self, self.setup, self.task, self.method, self.teacher_config, self._score_round)
+        self.control = TrainerControl()
+        if not self._initial or not (self._unfit or source):  # a second try starts where the first one did
+            self._initial = self.student.snapshot()
+        session = Session(
+            self, self.setup, self.task, self.method, self.teacher_config, self._score_round, self._initial
+        )
         with self._holding(output_dir):
             found = checkpoint.find(source, output_dir) if source and str(source).lower() != "false" else None
             if found is None or found.resolve() != session.folder.resolve():
@@ -239,7 +256,7 @@ class WeakSupervisionTrainer(PhaseTrainer):
 
     def _score_round(self, logits: torch.Tensor, table: Instances) -> dict[str, float]:
         scores = self._score(logits, table)
-        if (name := self.args.metric_for_best_model.removeprefix("eval_")) not in scores:
+        if (name := str(self.args.metric_for_best_model).removeprefix("eval_")) not in scores:
             raise InputError(f"metric_for_best_model is {name!r}, which is not computed. {nearest(name, scores)}")
         self._announce(scores, "eval", {})
         best = max if self.args.greater_is_better else min

@@ -10,7 +10,6 @@ methods:
   no_entropy: {method: astra, teacher_config: {aggregation: average, staged: true, entropy_weight: 0}}
   no_cross_entropy: {method: astra, teacher_config: {aggregation: average, staged: true, clean_weight: 0}}
   no_student_vote: {method: astra, teacher_config: {aggregation: average, staged: true, student_vote: none}}
-  no_clean_finetune: {method: astra, clean_finetune_steps: 0}
 seeds: [0, 1, 2, 3, 4]
 settings:
   recipe: recipes/configs/paper.yaml

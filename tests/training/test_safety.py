@@ -35,7 +35,7 @@ class Fail(TrainerCallback):
     [
         ({}, {}, 45, 10),
         ({}, {"peft_config": LoraConfig()}, 49, 7),
-        ({"num_folds": 2}, {"eval_dataset": None}, 90, 61),
+        ({"num_folds": 2}, {"eval_dataset": None}, 90, 94),
         ({"method": "glc", "max_steps": 20}, {}, 25, 40),
     ],
 )
@@ -102,6 +102,15 @@ def test_a_crash_leaves_the_best_student_so_far(tiny, tmp_path, monkeypatch, err
 def test_a_changed_run_does_not_resume(tiny, classifier, tmp_path, change, named):
     with pytest.raises(InputError, match=f"changed since.*{named}"):
         make_trainer(tiny(), tmp_path, **change).train(str(classifier))
+
+
+def test_an_interrupted_trainer_can_itself_try_again(tiny, tmp_path):
+    trainer = make_trainer(tiny(), tmp_path / "a", callbacks=[fail := Fail(20)])
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    fail.step = None
+    trainer.train(resume_from_checkpoint=True)
+    assert torch.equal(weights(trainer), weights(trained(tiny(), tmp_path / "b")))
 
 
 def test_a_checkpoint_holds_no_pickle_and_a_later_format_is_refused(classifier, tmp_path):
