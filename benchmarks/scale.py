@@ -4,6 +4,7 @@ python benchmarks/scale.py [--model NAME] [--sizes ROWSxRULESxCLASSES ...]
 """
 
 import argparse
+import builtins
 import json
 import os
 import subprocess
@@ -16,13 +17,13 @@ import numpy as np
 import polars as pl
 import yaml
 
-SYLLABLES = ["red", "sun", "oak", "sea", "ice", "map", "key", "owl", "tea", "fox", "gem"]
+WORDS = sorted(name for name in dir(builtins) if name.isalpha() and name.islower())  # one for each class
 
 
 def write_task(folder: Path, rows: int, rules: int, classes: int) -> None:
-    """Write rows whose first three words are some rule's keyword, and that rule's class is their label."""
+    """Write rows that start with some rule's keyword, and have that rule's class as their label."""
     rng = np.random.default_rng(0)
-    phrases = pl.Series([" ".join(SYLLABLES[i // 11**place % 11] for place in range(3)) for i in range(rules)])
+    phrases = pl.Series([f"{WORDS[i % classes]} {i // classes}" for i in range(rules)])
     entries = [
         {"name": f"r{i}", "label": f"c{i % classes}", "keywords": [f"{text} !"]} for i, text in enumerate(phrases)
     ]
