@@ -38,6 +38,9 @@ class PhaseTrainer(Trainer):
         self.marks: dict[str, int] = {}  # the round and phase, added to every log
         # The stock constructor needs numbers where ours may adapt, and would create a public repository at once.
         stock = self._stock_args(args, args.learning_rate or 0.0, 1)
+        if (tokenizer := student.encoder.tokenizer) is not None:  # the stock loop would do this with a warning
+            names = ("pad_token_id", "bos_token_id", "eos_token_id")
+            student.model.config.update({name: getattr(tokenizer, name) for name in names})
         super().__init__(model=student.model, args=stock, processing_class=student.encoder.tokenizer, **kwargs)
         self.args = args
         self.progress = Progress(shown=self.is_world_process_zero() and not args.disable_tqdm)
