@@ -16,7 +16,7 @@ from hf_astra.cli.main import main
 from hf_astra.cli.settings import parse, read_config
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["tutorial", "tagging", "snorkel", "data"]
+PAGES = ["tutorial", "tagging", "snorkel", "data", "rules"]
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +37,10 @@ def test_the_pages_code_runs(page, encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(python|bash)\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
     assert blocks
+    scope = {}
     for language, code in blocks:
         if language == "python":
-            exec(code, {})
+            exec(code, scope)
             continue
         for program, *argv in map(shlex.split, code.splitlines()):
             main(argv) if program == "hf-astra" else subprocess.run([sys.executable, *argv], check=True)

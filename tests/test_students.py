@@ -58,6 +58,7 @@ def test_small_students_learn_and_load_by_auto_model(tiny, tmp_path, student, ta
     trainer = trained(tiny(), tmp_path, tagging, {"student": student, "clean_steps": 25})
     assert trainer.evaluate()[f"eval_{trainer.task.metric}"] > 0.6
     assert_saved_equals_live(trainer, tmp_path, (sentences if tagging else topics)(9, 4))
+    assert tiny() not in (tmp_path / "config.json").read_text()
     assert type(AutoModel.from_pretrained(tmp_path)) is type(trainer.model)
 
 

@@ -119,6 +119,7 @@ def test_offsets_hold_with_emoji_and_combining_marks(tagger):
     last = Predictor.from_pretrained(tagger)(text)["entities"][-1]
     assert (last["label"], text[last["start"] : last["end"]]) == ("CITY", "Paris")
     assert Predictor.from_pretrained(tagger)(["", "oslo"])[0]["entities"] == []
+    assert Predictor.from_pretrained(tagger).explain("").decisions == []
 
 
 def test_tags_with_no_prefix_stay_so_and_are_scored_by_token(tiny, tmp_path):

@@ -42,7 +42,8 @@ class Sources:
         slots = self._slots[instances]
         embedded = (slots >= 0).nonzero()[:, 0]
         votes = self.votes.take(instances)
-        return teacher(self.student_logits[instances], self.embeddings[slots[embedded]], votes, embedded)
+        embeddings = self.embeddings[slots[embedded]].reshape(len(embedded), teacher.config.hidden_size)
+        return teacher(self.student_logits[instances], embeddings, votes, embedded)
 
     @torch.no_grad()
     def label(self, teacher: RANTeacher) -> TeacherOutput:

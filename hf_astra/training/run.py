@@ -191,11 +191,18 @@ class Run:
         return max(rounds, key=lambda record: (sign * record["student"][name], record["round"]))["round"]
 
     def _refuse_collapse(self) -> None:
-        tables = (self.clean, self.unlabeled)
-        probe = Instances.concat([t.take(np.arange(len(t.rows))[:: len(t.rows) // PROBE_ROWS + 1]) for t in tables])
+        probe = Instances.concat([table.take(_probe_rows(table)) for table in (self.clean, self.unlabeled)])
         logits = self.view(probe).logits
         if len(predicted := logits.argmax(1).unique()) == 1 or not logits.isfinite().all():
             raise TrainingError(
                 f"After {self.title} the student answers {self.task.labels[predicted[0]]!r} to everything. "
                 "Give it more steps, another learning rate, or clean rows and rules for every class."
             )
+
+
+def _probe_rows(table: Instances) -> np.ndarray:
+    """Return rows from all over the table, and a few for each label that is given or voted, however rare it is."""
+    rows = [np.arange(len(table.rows))[:: len(table.rows) // PROBE_ROWS + 1]]
+    for labels, row in ((table.labels, table.row), (table.votes.label, table.row[table.votes.instance])):
+        rows += [row[labels == label][:4] for label in np.unique(labels)]
+    return np.unique(np.concatenate(rows))

@@ -142,6 +142,13 @@ def test_a_diverged_or_collapsed_student_is_never_saved(tiny, tmp_path, value, m
     assert not list((tmp_path / "early").rglob("model.safetensors"))
 
 
+def test_a_very_rare_class_is_not_taken_for_a_collapse(tiny, tmp_path):
+    common, rare = topics(600, 0, ("food",)), topics(2, 0, ("tech",))
+    rows = concatenate_datasets([common.select([0]), rare, common])
+    trainer = trained(tiny(), tmp_path, args={"method": "clean"}, train_dataset=rows, eval_dataset=None)
+    assert trainer.evaluate(rare)["eval_accuracy"] == 1
+
+
 def test_examples_with_no_target_never_make_a_batch(tiny, tmp_path):
     trainer = make_trainer(tiny(), tmp_path, args={"per_device_train_batch_size": 1})
     targets = trainer.setup.corpus.clean.one_hot()
