@@ -1,14 +1,14 @@
 """The training flags, from a YAML config and the command line."""
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, NoReturn
 
 import yaml
 from transformers import HfArgumentParser
 
-from ..data.arguments import DataArguments
+from ..data.arguments import DataArguments, flag
 from ..data.files import read_text
 from ..errors import InputError, nearest
 from ..teacher import AstraConfig
@@ -17,21 +17,17 @@ from ..training.arguments import AstraTrainingArguments
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def _flag(default: Any, text: str) -> Any:
-    return field(default=default, metadata={"help": text})
-
-
 @dataclass
 class ModelArguments:
     """The student's starting point, LoRA, and the teacher's settings."""
 
-    model_name_or_path: str | None = _flag(None, "The encoder to fine-tune. Default: all-MiniLM-L6-v2.")
-    use_peft: bool = _flag(False, "Train LoRA adapters, which are merged when the model is saved.")
-    lora_r: int = _flag(16, "LoRA's rank.")
-    lora_alpha: int = _flag(32, "LoRA's scale.")
-    lora_dropout: float = _flag(0.05, "Dropout in the adapters.")
-    lora_target_modules: list[str] | None = _flag(None, "The layers to adapt. Default: every linear layer.")
-    teacher_config: str | None = _flag(None, 'AstraConfig\'s settings as a mapping: "{aggregation: average}".')
+    model_name_or_path: str | None = flag("The encoder to fine-tune. Default: all-MiniLM-L6-v2.")
+    use_peft: bool = flag("Train LoRA adapters, which are merged when the model is saved.", False)
+    lora_r: int = flag("LoRA's rank.", 16)
+    lora_alpha: int = flag("LoRA's scale.", 32)
+    lora_dropout: float = flag("Dropout in the adapters.", 0.05)
+    lora_target_modules: list[str] | None = flag("The layers to adapt. Default: every linear layer.")
+    teacher_config: str | None = flag('AstraConfig\'s settings as a mapping: "{aggregation: average}".')
 
     def peft(self) -> Any:
         from peft import LoraConfig

@@ -1,12 +1,13 @@
 """The settings of a run."""
 
 import os
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from transformers import TrainingArguments
 
+from ..data.arguments import flag
 from ..errors import InputError, nearest
 
 STUDENTS = ("transformer", "frozen", "features", "bag_of_words", "bilstm")
@@ -18,10 +19,6 @@ _ABOVE_ZERO = (
 _ZERO_OR_MORE = "num_rounds num_folds clean_finetune_steps teacher_steps clean_share mask_probability"
 
 
-def _setting(default: Any, text: str) -> Any:
-    return field(default=default, metadata={"help": text})
-
-
 @dataclass
 class AstraTrainingArguments(TrainingArguments):
     """`TrainingArguments`, plus the settings of weak supervision. Each field's help text describes it.
@@ -30,48 +27,48 @@ class AstraTrainingArguments(TrainingArguments):
     A setting left at None adapts to the model and the data.
     """
 
-    learning_rate: float | None = _setting(None, "Peak learning rate on pseudo-labels. Default: by the model's width.")
-    num_train_epochs: float | None = _setting(None, "Passes over a round's pseudo-labels. Default: about one.")
-    per_device_train_batch_size: int | None = _setting(None, "Batch size on pseudo-labels. Default: by text length.")
-    per_device_eval_batch_size: int | None = _setting(None, "Most examples in an inference batch.")
-    warmup_steps: float = _setting(0.1, "Warm-up of each phase: a number of steps, or a share of them if under 1.")
-    logging_steps: float = _setting(25, "Log the loss every this many steps.")
-    bf16: bool | None = _setting(None, "Use bfloat16. Default: where the GPU or CPU has instructions for it.")
+    learning_rate: float | None = flag("Peak learning rate on pseudo-labels. Default: by the model's width.")
+    num_train_epochs: float | None = flag("Passes over a round's pseudo-labels. Default: about one.")
+    per_device_train_batch_size: int | None = flag("Batch size on pseudo-labels. Default: by text length.")
+    per_device_eval_batch_size: int | None = flag("Most examples in an inference batch.")
+    warmup_steps: float = flag("Warm-up of each phase: a number of steps, or a share of them if under 1.", 0.1)
+    logging_steps: float = flag("Log the loss every this many steps.", 25)
+    bf16: bool | None = flag("Use bfloat16. Default: where the GPU or CPU has instructions for it.")
 
-    method: str = _setting("astra", "The training method: astra, clean, weak_then_clean or another baseline.")
-    num_rounds: int = _setting(2, "The most self-training rounds.")
-    patience: int = _setting(2, "Stop after this many rounds without a better validation score.")
-    unlabeled_sample_size: int | None = _setting(None, "Unlabeled rows labelled in each round.")
-    soft_labels: bool = _setting(True, "Train on the teacher's probabilities, not on its best class.")
-    pseudo_label_temperature: float = _setting(0.5, "Under 1, sharpens the teacher's probabilities.")
-    mask_probability: float = _setting(0.15, "The share of tokens hidden from the student on pseudo-labels.")
-    rule_share: float = _setting(1.0, "Use only this share of the rules, drawn by the seed.")
+    method: str = flag("The training method: astra, clean, weak_then_clean or another baseline.", "astra")
+    num_rounds: int = flag("The most self-training rounds.", 2)
+    patience: int = flag("Stop after this many rounds without a better validation score.", 2)
+    unlabeled_sample_size: int | None = flag("Unlabeled rows labelled in each round.")
+    soft_labels: bool = flag("Train on the teacher's probabilities, not on its best class.", True)
+    pseudo_label_temperature: float = flag("Under 1, sharpens the teacher's probabilities.", 0.5)
+    mask_probability: float = flag("The share of tokens hidden from the student on pseudo-labels.", 0.15)
+    rule_share: float = flag("Use only this share of the rules, drawn by the seed.", 1.0)
 
-    clean_learning_rate: float | None = _setting(None, "Peak learning rate on the clean rows.")
-    clean_steps: int | None = _setting(None, "Steps of the first phase, on the clean rows.")
-    clean_batch_size: int | None = _setting(None, "Clean examples in a step, over all devices.")
-    clean_finetune_steps: int | None = _setting(None, "Steps on the clean rows after pseudo-labels; 0 for none.")
-    clean_share: float = _setting(0.15, "Clean rows mixed into a round, as a share of its pseudo-labelled rows.")
+    clean_learning_rate: float | None = flag("Peak learning rate on the clean rows.")
+    clean_steps: int | None = flag("Steps of the first phase, on the clean rows.")
+    clean_batch_size: int | None = flag("Clean examples in a step, over all devices.")
+    clean_finetune_steps: int | None = flag("Steps on the clean rows after pseudo-labels; 0 for none.")
+    clean_share: float = flag("Clean rows mixed into a round, as a share of its pseudo-labelled rows.", 0.15)
 
-    teacher_steps: int = _setting(40, "Steps that fit the teacher's attention.")
-    teacher_learning_rate: float = _setting(1e-3, "Peak learning rate of the teacher's attention.")
-    teacher_batch_size: int = _setting(256, "Clean, and unlabeled, instances in a step of the teacher.")
+    teacher_steps: int = flag("Steps that fit the teacher's attention.", 40)
+    teacher_learning_rate: float = flag("Peak learning rate of the teacher's attention.", 1e-3)
+    teacher_batch_size: int = flag("Clean, and unlabeled, instances in a step of the teacher.", 256)
 
-    student: str | None = _setting(None, f"One of {', '.join(STUDENTS)}. Default: features for a table with no text.")
-    student_hidden_sizes: list[int] | None = _setting(None, "Hidden layers of an MLP student; 0 for none.")
-    word_vectors_file: str | None = _setting(None, "Word vectors in GloVe's format, for the bilstm student.")
-    max_length: int | None = _setting(None, "Tokens in the student's window. Default: the model's, at most 512.")
-    freeze_embeddings: bool = _setting(True, "Leave a transformer's word embeddings as they are.")
+    student: str | None = flag(f"One of {', '.join(STUDENTS)}. Default: features for a table with no text.")
+    student_hidden_sizes: list[int] | None = flag("Hidden layers of an MLP student; 0 for none.")
+    word_vectors_file: str | None = flag("Word vectors in GloVe's format, for the bilstm student.")
+    max_length: int | None = flag("Tokens in the student's window. Default: the model's, at most 512.")
+    freeze_embeddings: bool = flag("Leave a transformer's word embeddings as they are.", True)
 
-    num_folds: int = _setting(3, "With no validation set, folds that measure whether the rules helped; 0 for none.")
-    calibrate: bool = _setting(True, "Calibrate the probabilities on held-out labels.")
-    train_on_validation: bool = _setting(False, "After the last choice, fine-tune on the validation labels too.")
+    num_folds: int = flag("With no validation set, folds that measure whether the rules helped; 0 for none.", 3)
+    calibrate: bool = flag("Calibrate the probabilities on held-out labels.", True)
+    train_on_validation: bool = flag("After the last choice, fine-tune on the validation labels too.", False)
 
-    overwrite_output_dir: bool = _setting(False, "Replace a model that output_dir already holds.")
-    save_adapter: bool = _setting(False, "With LoRA, also save the adapter alone, in adapter/.")
-    report_examples: bool = _setting(True, "Show example texts in report.html. Turn off for sensitive data.")
-    hub_share_rules: bool = _setting(False, "Upload the rules and their word lists with the teacher.")
-    hub_allow_public: bool = _setting(False, "Allow a push to a repository that is already public.")
+    overwrite_output_dir: bool = flag("Replace a model that output_dir already holds.", False)
+    save_adapter: bool = flag("With LoRA, also save the adapter alone, in adapter/.", False)
+    report_examples: bool = flag("Show example texts in report.html. Turn off for sensitive data.", True)
+    hub_share_rules: bool = flag("Upload the rules and their word lists with the teacher.", False)
+    hub_allow_public: bool = flag("Allow a push to a repository that is already public.", False)
 
     if TYPE_CHECKING:
         use_cpu: bool = False
