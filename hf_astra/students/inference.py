@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ..tasks import Batch, Instances
+from .packed import packed
 
 TOKEN_BUDGET = {"cpu": 1024}  # on a CPU, a batch that outgrows the cache is slower
 DEVICE_TOKEN_BUDGET = 16384
@@ -40,7 +41,8 @@ def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
         if isinstance(module, nn.Linear) and module.out_features == num_labels and "lora_" not in name
     ]
     try:
-        logits = model(**{key: value for key, value in batch.items() if key not in ("positions", "instances")}).logits
+        with packed(model, batch):
+            logits = model(**{k: v for k, v in batch.items() if k not in ("positions", "instances")}).logits
     finally:
         for hook in hooks:
             hook.remove()
