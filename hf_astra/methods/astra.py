@@ -1,6 +1,7 @@
 """ASTRA's Algorithm 1, and plain self-training, which is the same without a teacher."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -9,23 +10,25 @@ import torch
 
 from ..tasks import Instances
 from ..teacher import RANTeacher
+from . import trust
 from .phase import Objective, Phase
-from .weak import clean_only, finetune, majority, weak_phase, weak_targets, with_clean, with_rare_repeated
+from .weak import clean_only, finetune, weak_phase, weak_targets, with_clean, with_rare_repeated
 
 if TYPE_CHECKING:
     from ..training.run import Run
 
 FINAL_ROWS, FINAL_INSTANCES = 1024, 12_000  # the most that the saved teacher is fitted on
-PRECISE, FEWEST_VOTES = 0.95, 20
 
 
 def astra(run: "Run") -> None:
     first = "weak" if not len(run.clean) else "clean and weak" if len(scarce_kinds(run)) else "clean"
     run.train(first, lambda: first_phase(run))
-    run.end_round()
-    if rules_are_precise(run):
-        for _ in islice(run.rounds(), 1):
+    run.end_round(mendable=_has_both(run))
+    for _ in islice(run.rounds(), 1):
+        if rules_teach(run):
             run.train("rule labels", lambda: rule_phase(run))
+            if not trust.rules_are_precise(run.task, run.clean, run.unlabeled):
+                finetune(run)
             run.end_round()
     rounds(run, teacher_logits)
 
@@ -54,37 +57,41 @@ def pseudo_phase(run: "Run", label: Callable[["Run", Instances], torch.Tensor]) 
 
 def teacher_logits(run: "Run", sample: Instances) -> torch.Tensor:
     """Steps 2.1 and 2.2: fit a teacher to the student's view of the sample and the clean rows, and label."""
-    sources = run.sources(Instances.concat([sample, run.clean]))
+    sources = run.round_sources()
     teacher = run.fit_teacher(sources)
     run.score_teacher(teacher)
     return sources.label(teacher).logits[: len(sample)]
 
 
-def rules_are_precise(run: "Run") -> bool:
-    """Return whether the rules alone, with every class among them, are nearly always right and nearly never at odds.
-
-    The teacher judges rules by the student, so it cannot mend a student that is sure and wrong. Rules this good can.
-    Clean rows alone cannot show it, since rules are often written from them: the unlabeled rows must agree too.
-    """
-    kinds, votes = run.task.kinds, run.unlabeled.votes
-    if len(run.clean.votes.label) < FEWEST_VOTES or len(np.unique(kinds[votes.label])) < len(run.task.types):
+def rules_teach(run: "Run") -> bool:
+    """Return whether round 1 should train on the rules' vote, which it does where the student cannot judge them."""
+    if (recorded := run.recorded()) is not None:
+        return recorded == "rule labels"
+    if not _has_both(run):
         return False
-    weak = run.task.weak_targets(run.clean, majority).numpy()
-    answered = weak.any(1)
-    answers, truth = kinds[weak.argmax(1)][answered], kinds[run.clean.labels][answered]
-    recall = min((answers[truth == kind] == kind).mean() for kind in np.unique(truth))
-    disputed = np.unique(votes.instance[kinds[votes.label] != kinds[votes.label[votes.offsets[votes.instance]]]])
-    overlapping = (votes.counts > 1).sum()
-    return bool(recall >= PRECISE and overlapping >= FEWEST_VOTES and len(disputed) <= (1 - PRECISE) * overlapping)
+    if "collapse" in run.history.rounds[0] or trust.rules_are_precise(run.task, run.clean, run.unlabeled):
+        return True
+    return trust.student_is_weak(run.task, run.clean, *sample_logits(run))
+
+
+def _has_both(run: "Run") -> bool:
+    """Return whether there are clean rows and votes. With no clean rows, round 0 is the rules' own."""
+    return bool(len(run.clean) and len(run.unlabeled.votes.rule))
+
+
+def sample_logits(run: "Run") -> tuple[Instances, torch.Tensor]:
+    sample = run.sample()
+    return sample, run.round_sources().student_logits[: len(sample)]
 
 
 def rule_phase(run: "Run") -> Phase:
-    table, targets = with_clean(run, run.unlabeled, weak_targets(run), run.args.clean_share)
+    vote = partial(trust.weighted_vote, trust.rule_weights(run.task, *sample_logits(run)))
+    table, targets = with_clean(run, run.unlabeled, weak_targets(run, vote), run.args.clean_share)
     return Phase(table, Objective(targets), "pseudo")
 
 
 def final_teacher(run: "Run") -> RANTeacher:
-    rows = np.flatnonzero(run.unlabeled.row_offsets[:-1] < FINAL_INSTANCES)[:FINAL_ROWS]
+    rows = np.flatnonzero(run.unlabeled.row_offsets[:-1] < FINAL_INSTANCES)[: min(FINAL_ROWS, run.sample_size)]
     return run.fit_teacher(run.sources(Instances.concat([run.unlabeled.take(rows), run.clean])))
 
 

@@ -47,12 +47,14 @@ class Phase:
     Args:
         kind: Which settings govern it: the first "clean" phase, a "finetune" on clean rows, or "pseudo"-labels.
         rounds: For "pseudo", how many rounds' worth of steps it stands for.
+        brief: For "pseudo", take fewer and smaller steps, as a fold does.
     """
 
     table: Instances
     objective: Objective
     kind: Literal["clean", "finetune", "pseudo"]
     rounds: int = 1
+    brief: bool = False
 
 
 @dataclass(frozen=True)

@@ -44,13 +44,13 @@ def with_clean(run: "Run", table: Instances, targets: torch.Tensor, share: float
 
 
 def with_rare_repeated(run: "Run") -> Instances:
-    """Return the clean rows, with those of a rare class repeated up to a quarter of an even share.
+    """Return the clean rows, with those of a rare class repeated up to half of an even share.
 
     One row among dozens is too seldom in a batch to be learned, and self-training then forgets its class for good.
     """
     clean, kinds = run.clean, run.task.kinds[run.clean.labels]
     groups = [np.unique(clean.row[kinds == kind]) for kind in np.unique(kinds)]
-    wanted = len(clean.rows) / len(groups) / 4
+    wanted = len(clean.rows) / len(groups) / 2
     repeats = [np.tile(rows, int(np.ceil(wanted / len(rows))) - 1) for rows in groups]
     return clean.take(np.concatenate([np.arange(len(clean.rows)), *repeats]))
 

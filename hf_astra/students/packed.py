@@ -5,6 +5,7 @@ linear layers skip padding, the last layer computes only the tokens that the hea
 random number for each activation.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -18,6 +19,7 @@ from ..tasks import Batch
 
 _FAMILIES = ("Bert", "Roberta", "XLMRoberta", "Camembert", "Electra", "MPNet")
 _MODELS = {f"{family}For{head}Classification" for family in _FAMILIES for head in ("Sequence", "Token")}
+_TOKEN_STEP = 32  # in half precision each new shape compiles a kernel, so a few pads are kept to make shapes repeat
 _STARTS = 2**18  # the places in the stored noise at which a dropout mask may start
 
 
@@ -48,14 +50,18 @@ def packed(model: nn.Module, batch: Batch) -> Iterator[None]:
         yield
         return
     encoder, real = bare.base_model.encoder, batch["attention_mask"].bool()
-    every = _Tokens(*real.shape, real.flatten().nonzero()[:, 0])
-    if type(bare).__name__.endswith("ForSequenceClassification"):
-        read = _Tokens(len(real), 1, torch.arange(len(real)))
-    else:
-        read = every._replace(places=batch["positions"])
 
     def forward(hidden: torch.Tensor, *args: Any, **kwargs: Any) -> BaseModelOutputWithPastAndCrossAttentions:
-        bias = hidden.new_zeros(real.shape).masked_fill(~real, -torch.inf)[:, None, None]  # (rows, heads, queries, keys)
+        step = _TOKEN_STEP if torch.is_autocast_enabled("cpu") else 1
+        count = math.ceil(int(real.sum()) / step) * step
+        every = _Tokens(*real.shape, (~real).flatten().argsort(stable=True)[:count].sort().values)
+        if type(bare).__name__.endswith("ForSequenceClassification"):
+            read = _Tokens(len(real), 1, torch.arange(len(real)))
+        else:
+            read = every._replace(places=batch["positions"])
+        bias = hidden.new_zeros(real.shape).masked_fill(~real, -torch.inf)[
+            :, None, None
+        ]  # (rows, heads, queries, keys)
         if hasattr(encoder, "compute_position_bias"):
             bias = bias + encoder.compute_position_bias(hidden[:1])
         hidden = every.gather(hidden)
@@ -91,9 +97,10 @@ def _layer(layer: Any, hidden: torch.Tensor, every: _Tokens, read: _Tokens, bias
         tokens.spread(part).unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
         for tokens, part in ((read, query(own)), (every, key(hidden)), (every, value(hidden)))
     )
-    bias = bias[:, :, : read.width]
-    if attention.training and attention.dropout.p:  # the fused kernel has no dropout on a CPU
-        scores = (queries * queries.shape[-1] ** -0.5) @ keys.transpose(2, 3) + bias
+    bias = bias[:, :, : read.width].to(queries.dtype)
+    # On a CPU, the fused kernel has no dropout, and is slow in half precision.
+    if (attention.training and attention.dropout.p) or queries.dtype != torch.float32:
+        scores = ((queries * queries.shape[-1] ** -0.5) @ keys.transpose(2, 3)).add_(bias)
         mixed = _dropout(attention.dropout, scores.softmax(-1)) @ values
     else:
         mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
@@ -107,10 +114,10 @@ def _dropout(dropout: nn.Dropout, values: torch.Tensor) -> torch.Tensor:
     if not (dropout.training and dropout.p):
         return values
     start, size = int(torch.randint(_STARTS, ())), values.numel()
-    return values * _noise(dropout.p, size.bit_length())[start : start + size].view(values.shape)
+    return values * _noise(dropout.p, size.bit_length(), values.dtype)[start : start + size].view(values.shape)
 
 
 @cache
-def _noise(probability: float, bits: int) -> torch.Tensor:
+def _noise(probability: float, bits: int, dtype: torch.dtype) -> torch.Tensor:
     drawn = torch.rand(2**bits + _STARTS, generator=torch.Generator().manual_seed(0))
-    return (drawn >= probability) / (1 - probability)
+    return ((drawn >= probability) / (1 - probability)).to(dtype)

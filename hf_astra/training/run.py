@@ -6,7 +6,7 @@ already records do nothing, and since each phase's seed follows from its place, 
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from ..teacher.fitting import Sources, fit_teacher
 from .corpus import Corpus
 from .phases import PhaseTrainer
 
-PROBE_ROWS = 128  # clean rows, and unlabeled rows, on which a collapse to one class is looked for
+PROBE_ROWS = (8, 128)  # clean rows, and unlabeled rows, on which two different answers are sought: few, then more
 
 
 @dataclass
@@ -67,6 +67,7 @@ class Run:
         self.args = self.trainer.args
         self.clean, self.unlabeled = self.corpus.clean, self.corpus.unlabeled
         self._view: tuple[int, View] | None = None
+        self._sources: tuple[int, Sources] | None = None
 
     @property
     def seed(self) -> int:
@@ -107,6 +108,12 @@ class Run:
         """Return the teacher's inputs for a table, from one pass of the student."""
         return Sources.of(self.view(table, self.teacher_config.needs_embeddings(table.votes)), table)
 
+    def round_sources(self) -> Sources:
+        """Return the teacher's inputs for this round's sample and then the clean rows, read once for each phase."""
+        if self._sources is None or self._sources[0] != self.phase:
+            self._sources = self.phase, self.sources(Instances.concat([self.sample(), self.clean]))
+        return self._sources[1]
+
     def fit_teacher(self, sources: Sources) -> RANTeacher:
         """Fit a teacher. Every process ends with the first one's weights."""
         args, started = self.args, time.perf_counter()
@@ -135,14 +142,18 @@ class Run:
             self._view = self.phase, self.view(table, self.teacher_config.needs_embeddings(table.votes))
         return self._view[1]
 
+    def recorded(self) -> str | None:
+        """Return the next phase's name if a resumed run has done it, so that no choice is made twice."""
+        return self.history.phases[self.phase]["name"] if self.phase < len(self.history.phases) else None
+
     def train(self, name: str, build: Callable[[], Phase]) -> None:
         """Build a phase and train on it, unless a resumed run has done so already."""
-        if self.phase < len(self.history.phases):
+        if self.recorded():
             self.phase += 1
             return
         started, self.teacher_seconds = time.perf_counter(), 0.0
         set_seed(self.seed)  # for an objective's own parameters
-        phase = build()
+        phase = replace(build(), brief=self.fold is not None)
         built = time.perf_counter()
         self.trainer.marks = {"round": self.round, "phase": self.phase, **({"fold": self.fold} if self.fold else {})}
         steps, loss = self.trainer.run_phase(phase, f"{self.title}: {name}", self.seed)
@@ -156,13 +167,20 @@ class Run:
         if self.trainer.control.should_training_stop:  # what has been trained so far becomes the last round
             self.end_round()
 
-    def end_round(self) -> None:
-        """Score the student as a candidate for keeping."""
+    def end_round(self, mendable: bool = False) -> None:
+        """Score the student as a candidate for keeping.
+
+        Args:
+            mendable: Go on even if the student gives one answer to everything. Such a round is never kept.
+        """
         history = self.history
         if self.round >= len(history.rounds):
             started = time.perf_counter()
-            self._refuse_collapse()
-            record = {"round": self.round, "student": None, "teacher": history.teacher_scores}
+            record: dict[str, Any] = {"round": self.round, "student": None, "teacher": history.teacher_scores}
+            if collapse := self._collapse():
+                if not mendable:
+                    raise TrainingError(collapse)
+                record["collapse"] = collapse
             if (table := self.corpus.validation) is not None:
                 logits = self._validation_view(table).logits
                 record |= {"logits": logits.double().numpy().round(4).tolist(), "student": self.score(logits, table)}
@@ -188,21 +206,24 @@ class Run:
         rounds = self.history.rounds[:among]
         if self.fold is not None or self.corpus.validation is None:
             return len(rounds) - 1
-        return max(rounds, key=lambda record: (sign * record["student"][name], record["round"]))["round"]
+        return max(rounds, key=lambda r: ("collapse" not in r, sign * r["student"][name], r["round"]))["round"]
 
-    def _refuse_collapse(self) -> None:
-        probe = Instances.concat([table.take(_probe_rows(table)) for table in (self.clean, self.unlabeled)])
-        logits = self.view(probe).logits
-        if len(predicted := logits.argmax(1).unique()) == 1 or not logits.isfinite().all():
-            raise TrainingError(
-                f"After {self.title} the student answers {self.task.labels[predicted[0]]!r} to everything. "
-                "Give it more steps, another learning rate, or clean rows and rules for every class."
-            )
+    def _collapse(self) -> str | None:
+        """Return what to tell the user if the student gives one answer to everything."""
+        for size in PROBE_ROWS:
+            probe = Instances.concat([table.take(_probe_rows(table, size)) for table in (self.clean, self.unlabeled)])
+            logits = self.view(probe).logits
+            if len(predicted := logits.argmax(1).unique()) > 1 and logits.isfinite().all():
+                return None
+        return (
+            f"After {self.title} the student answers {self.task.labels[predicted[0]]!r} to everything. "
+            "Give it more steps, another learning rate, or clean rows and rules for every class."
+        )
 
 
-def _probe_rows(table: Instances) -> np.ndarray:
+def _probe_rows(table: Instances, size: int) -> np.ndarray:
     """Return rows from all over the table, and a few for each label that is given or voted, however rare it is."""
-    rows = [np.arange(len(table.rows))[:: len(table.rows) // PROBE_ROWS + 1]]
+    rows = [np.arange(len(table.rows))[:: len(table.rows) // size + 1]]
     for labels, row in ((table.labels, table.row), (table.votes.label, table.row[table.votes.instance])):
         rows += [row[labels == label][:4] for label in np.unique(labels)]
     return np.unique(np.concatenate(rows))

@@ -9,7 +9,9 @@ import numpy as np
 from ..methods.phase import Phase
 from .arguments import AstraTrainingArguments
 
-LENGTH_NOISE = 0.25  # batches are sorted by length blurred this much, or a small table would repeat the same ones
+# Batches are sorted by log length, blurred this much. Where length goes with the label, as in spam, sharply sorted
+# clean rows give batches of one class each.
+LENGTH_NOISE = {"pseudo": 0.5, "clean": 1.0, "finetune": 1.0}
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,12 @@ def plan(
     tagging = table.examples[0].positions is not None
     length = table.lengths[examples].mean()
     if phase.kind == "pseudo":
-        per_device = args.per_device_train_batch_size or _batch_size(16, length, tagging, pretrained)
+        usual, floor = 8 if tagging or phase.brief else 16, 60 if phase.brief else 120
+        per_device = args.per_device_train_batch_size or _batch_size(usual, length, tagging, pretrained)
         size = per_device * args.gradient_accumulation_steps * args.world_size
         epoch = len(examples) / size
         # Small data needs a floor on steps, not on epochs; the cap keeps a handful of rows from being drilled.
-        default = max(epoch * (1 if pretrained else 4), min(120 * phase.rounds, 8 * epoch))
+        default = max(epoch * (1 if pretrained else 4), min(floor * phase.rounds, 8 * epoch))
         wanted = epoch * args.num_train_epochs if args.num_train_epochs else default
         count = args.max_steps * phase.rounds if args.max_steps > 0 else wanted
         rate = args.learning_rate or default_rate
@@ -53,7 +56,7 @@ def plan(
             count, rate = args.clean_finetune_steps or max(count / 4, epoch), rate / 3
     steps: list[np.ndarray] = []
     while len(steps) < count:
-        keys = np.log(table.lengths[examples]) + rng.normal(0, LENGTH_NOISE, len(examples))
+        keys = np.log(table.lengths[examples]) + rng.normal(0, LENGTH_NOISE[phase.kind], len(examples))
         batches = np.array_split(examples[np.argsort(keys)], math.ceil(len(examples) / size))
         steps += [batches[i] for i in rng.permutation(len(batches))]
     return Schedule(rate, steps[: math.ceil(count)])

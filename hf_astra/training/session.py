@@ -81,6 +81,8 @@ class Session:
         if not rounds:
             raise TrainingError(notes[-1])
         kept = run.best_round()
+        if "collapse" in rounds[kept]:
+            raise TrainingError(rounds[kept]["collapse"])
         if corpus.validation is not None:  # where no round helped, the last one shows by how much
             held_out: HeldOut | None = HeldOut(corpus.validation, _logits(rounds[0]), _logits(rounds[kept or -1]))
         else:
@@ -89,7 +91,8 @@ class Session:
         if held_out and len(rounds) > 1:
             verdict = judging.compare(self.task, *held_out)
             low, high = verdict["interval"]
-            if corpus.validation is None and high < 0:  # folds are short runs on few labels: only a clear loss counts
+            # Folds are short runs on few labels: only a clear loss counts.
+            if corpus.validation is None and high < 0 and "collapse" not in rounds[0]:
                 kept = 0
             verdict["answer"] = "no" if kept == 0 else "yes" if low > 0 else "unclear"
             verdict["source"] = "folds" if corpus.validation is None else "validation"

@@ -1,0 +1,96 @@
+"""Decide when the rules should teach the student directly.
+
+The teacher learns what each vote is worth from the student. So it cannot mend a student that is sure and wrong, and
+such a student makes good rules look poor.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..tasks import Instances, Task
+from ..votes import Votes
+from .weak import majority
+
+PRECISE, FEWEST_VOTES = 0.95, 20
+# Agreement is measured above chance, from 0 to 1, as Cohen's kappa is.
+USUAL, USUAL_ROWS = 0.6, 20  # what rules are expected to reach, and how many clean rows that guess is worth
+HIGHEST = 0.75  # rules that were written from the clean rows look flawless there, and are not
+LOWEST = 1 / 3  # rules under this have little to teach
+WEAK_STUDENT = 0.65  # a weak student reaches under this share of the rules' agreement with the truth
+SIGNIFICANT = 3.0  # standard deviations
+
+
+class Agreement(NamedTuple):
+    """For each rule: its hits above chance, the most that those could be, and their variance under chance."""
+
+    excess: np.ndarray
+    room: np.ndarray
+    variance: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, votes: Votes, answers: np.ndarray) -> "Agreement":
+        answers, voted = task.kinds[answers], task.kinds[votes.label]
+        chance = (np.bincount(answers, minlength=len(task.types)) / max(1, len(answers)))[voted]
+        terms = (answers[votes.instance] == voted) - chance, 1 - chance, chance * (1 - chance)
+        return cls(*(np.bincount(votes.rule, term, len(votes.rules)) for term in terms))
+
+    def kappa(self, weights: np.ndarray) -> float:
+        return float(weights @ self.excess / (weights @ self.room + 1e-9))
+
+    def deviations(self, weights: np.ndarray) -> float:
+        """Return how far above chance the rules are together. `weights` gives copies of a rule one share in all."""
+        return float(weights @ self.excess / np.sqrt(weights @ self.variance + 1e-9))
+
+
+def rule_weights(task: Task, sample: Instances, logits: torch.Tensor) -> np.ndarray:
+    """Return each rule's say in a vote. Copies share one, and a rule that does clearly worse than chance has none."""
+    votes, found = sample.votes, Agreement.of(task, sample.votes, logits.argmax(1).numpy())
+    places = votes.instance * len(votes.labels) + votes.label
+    cast = sparse.csr_array(
+        (np.ones(len(places)), (votes.rule, places)), (len(votes.rules), places.max(initial=0) + 1)
+    )
+    both = (cast @ cast.T).tocoo()
+    overlap = both.data / (both.diagonal()[both.row] + both.diagonal()[both.col] - both.data)
+    copies = np.maximum(1, np.bincount(both.row, overlap**2, len(votes.rules)))
+    return (found.excess >= -SIGNIFICANT * np.sqrt(found.variance)) / copies
+
+
+def weighted_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
+    """A label model: the label with most weight, and none where labels tie."""
+    tally = np.zeros((len(votes), len(votes.labels)))
+    np.add.at(tally, (votes.instance, votes.label), weights[votes.rule])
+    best = tally > tally.max(1, keepdims=True) - 1e-9
+    return best * (best.sum(1, keepdims=True) == 1).astype(float)
+
+
+def student_is_weak(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor) -> bool:
+    """Return whether even the better rules agree with the student far less than with the clean labels."""
+    student = Agreement.of(task, sample.votes, logits.argmax(1).numpy())
+    truth = Agreement.of(task, clean.votes, clean.labels)
+    weights = rule_weights(task, sample, logits)
+    if student.deviations(weights) + truth.deviations(weights) < SIGNIFICANT:
+        return False  # the rules may say nothing at all
+    weights = weights * (np.maximum(0, student.excess) + 1) / (student.room + 10)
+    rows = min(len(clean), truth.room.sum())
+    expected = min(HIGHEST, (rows * truth.kappa(weights) + USUAL_ROWS * USUAL) / (rows + USUAL_ROWS))
+    return bool(expected >= LOWEST and student.kappa(weights) < WEAK_STUDENT * expected)
+
+
+def rules_are_precise(task: Task, clean: Instances, unlabeled: Instances) -> bool:
+    """Return whether the rules alone, with every class among them, are nearly always right and nearly never at odds.
+
+    Clean rows alone cannot show it, since rules are often written from them: the unlabeled rows must agree too.
+    """
+    kinds, votes = task.kinds, unlabeled.votes
+    if len(clean.votes.label) < FEWEST_VOTES or len(np.unique(kinds[votes.label])) < len(task.types):
+        return False
+    weak = task.weak_targets(clean, majority).numpy()
+    answered = weak.any(1)
+    answers, truth = kinds[weak.argmax(1)][answered], kinds[clean.labels][answered]
+    recall = min((answers[truth == kind] == kind).mean() for kind in np.unique(truth))
+    disputed = np.unique(votes.instance[kinds[votes.label] != kinds[votes.label[votes.offsets[votes.instance]]]])
+    overlapping = (votes.counts > 1).sum()
+    return bool(recall >= PRECISE and overlapping >= FEWEST_VOTES and len(disputed) <= (1 - PRECISE) * overlapping)
