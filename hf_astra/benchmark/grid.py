@@ -40,7 +40,7 @@ def _entries(config: dict[str, Any], key: str, setting: str | None) -> dict[str,
     for name, settings in entries.items():
         if settings and not isinstance(settings, dict):
             raise InputError(f"{key}: {name!r} must be followed by a mapping of settings, not {settings!r}.")
-    return {name: ({setting: name} if setting else {}) | (settings or {}) for name, settings in entries.items()}
+    return {name: ({setting: name} if setting and name else {}) | (given or {}) for name, given in entries.items()}
 
 
 def cells(config: dict[str, Any], only: dict[str, list[str] | None], flags: list[str], root: str | None) -> list[Cell]:

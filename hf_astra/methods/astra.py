@@ -69,9 +69,7 @@ def rules_teach(run: "Run") -> bool:
         return recorded == "rule labels"
     if not _has_both(run):
         return False
-    if "collapse" in run.history.rounds[0] or trust.rules_are_precise(run.task, run.clean, run.unlabeled):
-        return True
-    return trust.student_is_weak(run.task, run.clean, *sample_logits(run))
+    return "collapse" in run.history.rounds[0] or trust.rules_are_precise(run.task, run.clean, run.unlabeled)
 
 
 def _has_both(run: "Run") -> bool:

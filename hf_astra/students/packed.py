@@ -59,9 +59,8 @@ def packed(model: nn.Module, batch: Batch) -> Iterator[None]:
             read = _Tokens(len(real), 1, torch.arange(len(real)))
         else:
             read = every._replace(places=batch["positions"])
-        bias = hidden.new_zeros(real.shape).masked_fill(~real, -torch.inf)[
-            :, None, None
-        ]  # (rows, heads, queries, keys)
+        # (rows, heads, queries, keys)
+        bias = hidden.new_zeros(real.shape).masked_fill(~real, -torch.inf)[:, None, None]
         if hasattr(encoder, "compute_position_bias"):
             bias = bias + encoder.compute_position_bias(hidden[:1])
         hidden = every.gather(hidden)

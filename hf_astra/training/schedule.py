@@ -63,6 +63,6 @@ def plan(
 
 
 def _batch_size(usual: int, length: float, tagging: bool, pretrained: bool) -> int:
-    """A long document holds as many words to learn from as a batch of sentences."""
-    size = int(np.clip(usual * 40 / length, 2, usual)) if tagging else usual
+    """Long texts take smaller batches, so that a floor on steps costs less. To a tagger, each is many examples."""
+    size = int(np.clip(usual * 40 / length, 2, usual) if tagging else np.clip(usual * 64 / length, 8, usual))
     return size if pretrained else 4 * size
