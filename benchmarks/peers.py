@@ -13,9 +13,13 @@ from pathlib import Path
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def read(folder: Path, split: str) -> dict[str, list]:
+def rows_of(folder: Path, split: str) -> dict[str, dict]:
     path = next(folder.glob(f"{split}.json*"))
-    rows = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).values()
+    return json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+
+
+def read(folder: Path, split: str) -> dict[str, list]:
+    rows = rows_of(folder, split).values()
     return {
         "text": [row["data"]["text"] for row in rows],
         "label": [row["label"] for row in rows],

@@ -39,6 +39,18 @@ def test_logits_and_gradients_are_the_stock_ones(family, tagging, lengths, dropo
     for logits in (stock(model.train(), batch), forward(model, batch, 3).logits):
         found.append([logits, *torch.autograd.grad(logits.square().sum(), list(model.parameters()))])
     torch.testing.assert_close(*found, atol=2e-4, rtol=1e-3)
+    with torch.no_grad():
+        torch.testing.assert_close(forward(model.eval(), batch, 3).logits, found[0][0], atol=2e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+@pytest.mark.parametrize("tagging", [False, True])
+@pytest.mark.parametrize("lengths", [(19, 3, 14, 5), (6, 5)])  # some pads are kept, and then all
+def test_bf16_gives_the_stock_logits_but_for_rounding(family, tagging, lengths):
+    model, batch = model_and_batch(family, tagging, lengths)
+    exact = stock(model, batch)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(forward(model, batch, 3).logits, exact, atol=0.08, rtol=0)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -46,7 +58,7 @@ def test_only_needed_tokens_are_computed_and_the_model_is_left_as_it_was(family)
     model, batch = model_and_batch(family, False, (9, 3, 14))
     seen = []
     for layer in model.base_model.encoder.layer:
-        layer.intermediate.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[:-1].numel()))
+        layer.intermediate.dense.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[:-1].numel()))
     forward(model, batch, 3)
     stock(model, batch)
     assert seen == [9 + 3 + 14, 3, 3 * 14, 3 * 14]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..tasks import Instances
+from ..tasks import Classification, Instances
 from ..teacher import RANTeacher
 from . import trust
 from .phase import Objective, Phase
@@ -59,6 +59,9 @@ def teacher_logits(run: "Run", sample: Instances) -> torch.Tensor:
     """Steps 2.1 and 2.2: fit a teacher to the student's view of the sample and the clean rows, and label."""
     sources = run.round_sources()
     teacher = run.fit_teacher(sources)
+    # A tagger learns from every word of its clean rows, and a round's evidence rests on thousands of words.
+    if len(run.clean) and isinstance(run.task, Classification) and teacher.config.aggregation == "evidence":
+        teacher.doubt_student(*trust.doubt(run.task, run.clean, *sample_logits(run)))
     run.score_teacher(teacher)
     return sources.label(teacher).logits[: len(sample)]
 

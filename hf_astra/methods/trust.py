@@ -1,4 +1,4 @@
-"""Decide when the rules should teach the student directly.
+"""Decide when to trust the rules over the student.
 
 The teacher learns what each vote is worth from the student. So it cannot mend a student that is sure and wrong, and
 such a student makes good rules look poor.
@@ -18,8 +18,9 @@ PRECISE, FEWEST_VOTES = 0.95, 20
 # Agreement is measured above chance, from 0 to 1, as Cohen's kappa is.
 USUAL, USUAL_ROWS = 0.6, 20  # what rules are expected to reach, and how many clean rows that guess is worth
 HIGHEST = 0.75  # rules that were written from the clean rows look flawless there, and are not
-LOWEST = 1 / 3  # rules under this have little to teach
-WEAK_STUDENT = 0.65  # a weak student reaches under this share of the rules' agreement with the truth
+LOWEST = 0.3  # rules under this have little to teach
+MOST_DOUBT = 0.75
+FACE_VALUE = 4.0  # the log odds of a vote, were the student not trusted at all
 SIGNIFICANT = 3.0  # standard deviations
 
 
@@ -40,6 +41,10 @@ class Agreement(NamedTuple):
     def kappa(self, weights: np.ndarray) -> float:
         return float(weights @ self.excess / (weights @ self.room + 1e-9))
 
+    def lags(self, kappa: float) -> np.ndarray:
+        """Return which rules clearly fall short of this agreement."""
+        return self.excess - kappa * self.room < -SIGNIFICANT * np.sqrt(self.variance)
+
     def deviations(self, weights: np.ndarray) -> float:
         """Return how far above chance the rules are together. `weights` gives copies of a rule one share in all."""
         return float(weights @ self.excess / np.sqrt(weights @ self.variance + 1e-9))
@@ -55,7 +60,7 @@ def rule_weights(task: Task, sample: Instances, logits: torch.Tensor) -> np.ndar
     both = (cast @ cast.T).tocoo()
     overlap = both.data / (both.diagonal()[both.row] + both.diagonal()[both.col] - both.data)
     copies = np.maximum(1, np.bincount(both.row, overlap**2, len(votes.rules)))
-    return (found.excess >= -SIGNIFICANT * np.sqrt(found.variance)) / copies
+    return ~found.lags(0) / copies
 
 
 def weighted_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
@@ -66,17 +71,21 @@ def weighted_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
     return best * (best.sum(1, keepdims=True) == 1).astype(float)
 
 
-def student_is_weak(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor) -> bool:
-    """Return whether even the better rules agree with the student far less than with the clean labels."""
+def doubt(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor) -> tuple[float, np.ndarray]:
+    """Return how far to distrust the student, from 0 to 1, and the log odds that each rule's vote then counts for.
+
+    A perfect student would agree with the better rules as often as the clean labels do. Doubt is the share it lacks.
+    """
     student = Agreement.of(task, sample.votes, logits.argmax(1).numpy())
     truth = Agreement.of(task, clean.votes, clean.labels)
-    weights = rule_weights(task, sample, logits)
-    if student.deviations(weights) + truth.deviations(weights) < SIGNIFICANT:
-        return False  # the rules may say nothing at all
-    weights = weights * (np.maximum(0, student.excess) + 1) / (student.room + 10)
+    say = rule_weights(task, sample, logits)
+    better = say * (np.maximum(0, student.excess) + 1) / (student.room + 10)
     rows = min(len(clean), truth.room.sum())
-    expected = min(HIGHEST, (rows * truth.kappa(weights) + USUAL_ROWS * USUAL) / (rows + USUAL_ROWS))
-    return bool(expected >= LOWEST and student.kappa(weights) < WEAK_STUDENT * expected)
+    expected = min(HIGHEST, (rows * truth.kappa(better) + USUAL_ROWS * USUAL) / (rows + USUAL_ROWS))
+    if expected < LOWEST or student.deviations(say) + truth.deviations(say) < SIGNIFICANT:
+        return 0.0, 0 * say  # the rules may say nothing at all
+    share = float(np.clip(1 - student.kappa(better) / expected, 0, MOST_DOUBT))
+    return share, FACE_VALUE * share * say * ~student.lags(student.kappa(better))
 
 
 def rules_are_precise(task: Task, clean: Instances, unlabeled: Instances) -> bool:

@@ -20,6 +20,7 @@ from ..tasks import Batch
 _FAMILIES = ("Bert", "Roberta", "XLMRoberta", "Camembert", "Electra", "MPNet")
 _MODELS = {f"{family}For{head}Classification" for family in _FAMILIES for head in ("Sequence", "Token")}
 _TOKEN_STEP = 32  # in half precision each new shape compiles a kernel, so a few pads are kept to make shapes repeat
+_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _STARTS = 2**18  # the places in the stored noise at which a dropout mask may start
 
 
@@ -93,8 +94,8 @@ def _layer(layer: Any, hidden: torch.Tensor, every: _Tokens, read: _Tokens, bias
         query, key, value, merge = attention.query, attention.key, attention.value, after.dense
     own = hidden if read is every else read.gather(every.spread(hidden)[:, : read.width])
     queries, keys, values = (
-        tokens.spread(part).unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
-        for tokens, part in ((read, query(own)), (every, key(hidden)), (every, value(hidden)))
+        tokens.spread(_linear(linear, given)).unflatten(2, (attention.num_attention_heads, -1)).transpose(1, 2)
+        for tokens, linear, given in ((read, query, own), (every, key, hidden), (every, value, hidden))
     )
     bias = bias[:, :, : read.width].to(queries.dtype)
     # On a CPU, the fused kernel has no dropout, and is slow in half precision.
@@ -103,9 +104,18 @@ def _layer(layer: Any, hidden: torch.Tensor, every: _Tokens, read: _Tokens, bias
         mixed = _dropout(attention.dropout, scores.softmax(-1)) @ values
     else:
         mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias)
-    own = after.LayerNorm(_dropout(after.dropout, merge(read.gather(mixed.transpose(1, 2).flatten(2)))) + own)
-    output = layer.output
-    return output.LayerNorm(_dropout(output.dropout, output.dense(layer.intermediate(own))) + own)
+    mixed = _linear(merge, read.gather(mixed.transpose(1, 2).flatten(2)))
+    own = after.LayerNorm(_dropout(after.dropout, mixed) + own)
+    wide, output = layer.intermediate.intermediate_act_fn(_linear(layer.intermediate.dense, own)), layer.output
+    return output.LayerNorm(_dropout(output.dropout, _linear(output.dense, wide)) + own)
+
+
+def _linear(layer: nn.Linear, values: torch.Tensor) -> torch.Tensor:
+    """With no gradient to keep, multiply float32 by oneDNN: the default, MKL, is half as fast on AMD's AVX-512."""
+    plain = type(layer) is nn.Linear and layer.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if plain and _ONEDNN and len(values) and not torch.is_grad_enabled():
+        return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "none", [], "")
+    return layer(values)
 
 
 def _dropout(dropout: nn.Dropout, values: torch.Tensor) -> torch.Tensor:

@@ -69,6 +69,13 @@ class RANTeacher(PreTrainedModel):
         rows = np.searchsorted(known, keys)
         return torch.from_numpy(np.where(known[rows] == keys, rows, len(known) - 1)).to(self.device)
 
+    @torch.no_grad()
+    def doubt_student(self, share: float, face_values: np.ndarray) -> None:
+        """Take a share off the student's say, and add each rule's face value to the evidence for what it votes."""
+        rule, label = np.divmod(np.array(self.config.vote_kinds, int), self.config.num_labels)
+        self.evidence[np.arange(len(rule)), label] += torch.from_numpy(face_values[rule]).float()
+        self.config.student_temperature /= 1 - share
+
     def student_log_probs(self, logits: torch.Tensor) -> torch.Tensor:
         """Return the student's vote, as log probabilities."""
         if self.config.student_vote == "hard":
