@@ -1,10 +1,35 @@
-# One base-size encoder for classification and one for tagging, at the papers' clean-set sizes.
+# One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps on the
+# longer texts fit the whole to about three hours of one CPU core.
 datasets:
-  conll: {model_name_or_path: &tagger FacebookAI/roberta-base, num_clean: 180}
+  trec: {model_name_or_path: &classifier intfloat/e5-base-v2, metric: accuracy}
+  sms: {model_name_or_path: *classifier}
+  youtube: {model_name_or_path: *classifier, metric: accuracy}
+  census: {student: features, num_clean: 83, metric: accuracy}
+  mitr: {model_name_or_path: &tagger FacebookAI/roberta-base}
+  spouse: {model_name_or_path: *classifier, num_clean: 100, num_rounds: 1, max_length: 96}
+  agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, num_rounds: 1}
+  imdb:
+    model_name_or_path: *classifier
+    num_clean: 40
+    metric: accuracy
+    num_rounds: 1
+    max_length: 256
+    max_unlabeled_samples: 800
+    max_validation_samples: 200
+    max_test_samples: 600
+  yelp:
+    model_name_or_path: *classifier
+    num_clean: 40
+    metric: accuracy
+    num_rounds: 1
+    max_length: 192
+    max_unlabeled_samples: 800
+    max_validation_samples: 200
+    max_test_samples: 600
+  conll: {model_name_or_path: *tagger, num_clean: 180}
   ncbi: {model_name_or_path: *tagger, num_clean: 60}
   wikigold: {model_name_or_path: *tagger, num_clean: 360}
   laptopreview: {model_name_or_path: *tagger, num_clean: 150}
-  mitr: {model_name_or_path: *tagger}
 methods: [clean, astra]
 seeds: [42]
 settings: {max_validation_samples: 500}

@@ -14,4 +14,4 @@ datasets:
   laptopreview: {num_clean: 150}
 methods: [clean, weak_then_clean, astra]
 seeds: [1, 2]
-settings: {max_validation_samples: 0, max_unlabeled_samples: 2048, max_test_samples: 1000, max_length: 128}
+settings: {max_validation_samples: 0, unlabeled_sample_size: 1024, max_test_samples: 1000, max_length: 96}
