@@ -58,7 +58,7 @@ def test_only_needed_tokens_are_computed_and_the_model_is_left_as_it_was(family)
     model, batch = model_and_batch(family, False, (9, 3, 14))
     seen = []
     for layer in model.base_model.encoder.layer:
-        layer.intermediate.dense.register_forward_hook(lambda _, inputs, output: seen.append(output.shape[:-1].numel()))
+        layer.intermediate.dense.register_forward_hook(lambda _, given, out: seen.append(out.shape[:-1].numel()))
     forward(model, batch, 3)
     stock(model, batch)
     assert seen == [9 + 3 + 14, 3, 3 * 14, 3 * 14]

@@ -59,7 +59,7 @@ def rule_weights(task: Task, sample: Instances, logits: torch.Tensor) -> np.ndar
     )
     both = (cast @ cast.T).tocoo()
     overlap = both.data / (both.diagonal()[both.row] + both.diagonal()[both.col] - both.data)
-    copies = np.maximum(1, np.bincount(both.row, overlap**2, len(votes.rules)))
+    copies = np.maximum(1, np.bincount(both.row, overlap**4, len(votes.rules)))  # a chance overlap counts for little
     return ~found.lags(0) / copies
 
 

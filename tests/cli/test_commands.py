@@ -9,6 +9,7 @@ import yaml
 from toys import QUICK_FLAGS, TOPICS, topic_rules, topics
 
 from hf_astra import Predictor, RuleSet
+from hf_astra.benchmark import grid
 from hf_astra.cli import serving
 from hf_astra.cli.main import main
 from hf_astra.cli.settings import parse
@@ -195,6 +196,13 @@ def test_benchmark_tabulates_resumes_and_notices_changed_files(files, tmp_path, 
     run(*flags, "--sweep", "num_clean", 9, "--methods", "clean", "--jobs", 2)
     assert "2 cells, 0 of them done before" in capsys.readouterr().out
     assert len(list((out / "cells").iterdir())) == 6
+
+
+def test_a_benchmarks_own_settings_stand_where_it_lists_no_models_or_seeds(tmp_path):
+    (rows := tmp_path / "rows.csv").touch()
+    config = {"datasets": {"mine": {"model_name_or_path": "my/model", "train_file": rows}}}
+    (cell,) = grid.cells(config | {"settings": {"seed": "7"}}, {}, [], None)
+    assert "--model_name_or_path=my/model" in cell.flags and cell.place["seed"] == "7"
 
 
 def test_help_imports_no_heavy_library_and_auto_model_knows_the_teacher(classifier):
