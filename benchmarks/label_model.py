@@ -21,9 +21,9 @@ from hf_astra.rules import stored_votes
 
 def main(root: str) -> None:
     logging.disable(logging.WARNING)
-    LabelModel(2, verbose=False).fit(
-        np.eye(3, dtype=int), n_epochs=1, progress_bar=False
-    )  # torch's first call is slow
+    warm_up = np.eye(3, dtype=int)  # each side's first call is slow
+    LabelModel(2, verbose=False).fit(warm_up, n_epochs=1, progress_bar=False)
+    GenerativeModel(2).fit(warm_up)
     print("| Set | Same answer, % | Accuracy, ours | Snorkel | Rows/s, ours | Snorkel |\n" + "|---" * 6 + "|")
     for name in ("trec", "sms", "youtube", "census", "spouse", "agnews", "imdb", "yelp"):
         splits = load_splits(DataArguments(data_dir=f"{root}/{name}", max_test_samples=0), 0)

@@ -1,6 +1,6 @@
 """The peers of a whole run, each as its own documentation would have a user write it. `whole_run.py` times them.
 
-    python benchmarks/peers.py snorkel|setfit DATA/trec OUTPUT_DIR
+    python benchmarks/peers.py snorkel|setfit DATA/trec OUTPUT_DIR [--bf16=false]
 
 Each trains all-MiniLM-L6-v2, saves it, and prints its test accuracy last. Nothing here imports hf_astra.
 """
@@ -40,6 +40,7 @@ def snorkel(folder: Path, output: str) -> list[int]:
     label_model = LabelModel(classes, verbose=False)
     label_model.fit(votes, seed=42, progress_bar=False)
     weak = label_model.predict(votes)
+    bf16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
     set_seed(42)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=classes)
@@ -57,7 +58,7 @@ def snorkel(folder: Path, output: str) -> list[int]:
             per_device_eval_batch_size=64,
             train_sampling_strategy="group_by_length",
             use_cpu=not torch.accelerator.is_available(),
-            bf16=any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16")),
+            bf16=bf16 and "--bf16=false" not in sys.argv,
             save_strategy="no",
             disable_tqdm=True,
         )
@@ -81,7 +82,7 @@ def setfit(folder: Path, output: str) -> list[int]:
 
 
 if __name__ == "__main__":
-    peer, data, output_dir = sys.argv[1:]
+    peer, data, output_dir = sys.argv[1:4]
     answers = {"snorkel": snorkel, "setfit": setfit}[peer](Path(data), output_dir)
     truth = read(Path(data), "test")["label"]
     print(sum(answer == label for answer, label in zip(answers, truth, strict=True)) / len(truth))

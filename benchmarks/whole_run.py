@@ -34,18 +34,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_dir")
     parser.add_argument("--setfit_python", default=sys.executable, help="a Python that has setfit")
+    parser.add_argument("--float32", action="store_true", help="turn bf16 off on every side")
     args = parser.parse_args()
+    precision = ["--bf16=false"] * args.float32
     print("| Run | Seconds | Test accuracy |\n|---|---:|---:|")
     for name, flags in OURS.items():
         with tempfile.TemporaryDirectory() as output:
             train = [sys.executable, "-m", "hf_astra", "train", "--data_dir", args.data_dir, "--output_dir", output]
-            seconds, _ = timed(train + flags)
+            seconds, _ = timed(train + flags + precision)
             accuracy = json.loads(Path(output, "results.json").read_text())["test"]["accuracy"]
         print(f"| {name} | {seconds:.0f} | {100 * accuracy:.1f} |", flush=True)
     peers = {"Snorkel, then `Trainer`": (sys.executable, "snorkel"), "SetFit": (args.setfit_python, "setfit")}
-    for name, (python, peer) in peers.items():
+    for name, (python, peer) in list(peers.items())[: 1 if args.float32 else 2]:  # SetFit is float32 in any case
         with tempfile.TemporaryDirectory() as output:
-            seconds, printed = timed([python, Path(__file__).with_name("peers.py"), peer, args.data_dir, output])
+            script = Path(__file__).with_name("peers.py")
+            seconds, printed = timed([python, script, peer, args.data_dir, output, *precision])
         print(f"| {name} | {seconds:.0f} | {100 * float(printed.split()[-1]):.1f} |", flush=True)
 
 

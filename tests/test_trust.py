@@ -63,6 +63,15 @@ def test_a_good_student_is_left_its_say(rules, seed):
     assert after > before - 0.01
 
 
+def test_the_rules_of_a_rare_class_count_though_the_student_never_answers_it():
+    rng = np.random.default_rng(0)
+    truth = (rng.random(ROWS + 100) < 0.1).astype(int)
+    fires = rng.random((len(truth), 2)) < np.where(truth[:, None], [0.02, 0.7], [0.3, 0.02])
+    matrix, answers = np.where(fires, [0, 1], -1), truth * (rng.random(len(truth)) < 0.05)
+    clean, sample = Table(matrix[ROWS:], truth[ROWS:]), Table(matrix[:ROWS], truth[:ROWS])
+    assert trust.doubt(TwoClasses, clean, sample, torch.eye(2)[answers[:ROWS]])[1][1] > 2
+
+
 def test_a_round_doubts_a_student_that_learned_a_false_cue(tiny, tmp_path, monkeypatch):
     cue = dict(zip(TOPICS, ["old ", "new ", "near "], strict=True))
     clean = topics(24).map(lambda row: {"text": 8 * cue[row["label"]] + row["text"]})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..tasks import Classification, Instances
+from ..tasks import Instances
 from ..teacher import RANTeacher
 from . import trust
 from .phase import Objective, Phase
@@ -17,6 +17,7 @@ from .weak import clean_only, finetune, weak_phase, weak_targets, with_clean, wi
 if TYPE_CHECKING:
     from ..training.run import Run
 
+MISLEADING = 0.5  # from this doubt on, a fine-tune on the clean rows would undo what the rules taught
 FINAL_ROWS, FINAL_INSTANCES = 1024, 12_000  # the most that the saved teacher is fitted on
 
 
@@ -30,40 +31,48 @@ def astra(run: "Run") -> None:
             if not trust.rules_are_precise(run.task, run.clean, run.unlabeled):
                 finetune(run)
             run.end_round()
-    rounds(run, teacher_logits)
+    rounds(run, teacher_phase)
 
 
 def self_train(run: "Run") -> None:
     clean_only(run)
-    rounds(run, lambda run, sample: run.view(sample).logits / run.teacher_config.student_temperature)
+    rounds(run, student_phase)
 
 
-def rounds(run: "Run", label: Callable[["Run", Instances], torch.Tensor]) -> None:
+def rounds(run: "Run", build: Callable[["Run"], Phase]) -> None:
     for _ in run.rounds():
-        run.train("pseudo-labels", lambda: pseudo_phase(run, label))
-        finetune(run)
+        run.train("pseudo-labels", partial(build, run))
+        if max(phase.get("doubt", 0) for phase in run.history.phases[: run.phase]) < MISLEADING:
+            finetune(run)
         run.end_round()
 
 
-def pseudo_phase(run: "Run", label: Callable[["Run", Instances], torch.Tensor]) -> Phase:
+def student_phase(run: "Run") -> Phase:
     sample = run.sample()
-    targets = run.task.posterior(label(run, sample) / run.args.pseudo_label_temperature, sample)
+    return pseudo_phase(run, sample, run.view(sample).logits / run.teacher_config.student_temperature)
+
+
+def teacher_phase(run: "Run") -> Phase:
+    """Steps 2.1 and 2.2: fit a teacher to the student's view of the sample and the clean rows, and label."""
+    sources, (sample, logits), doubt = run.round_sources(), sample_logits(run), 0.0
+    teacher = run.fit_teacher(sources)
+    if teacher.config.aggregation == "evidence":
+        doubt, face_values = trust.doubt(run.task, run.clean, sample, logits)
+        teacher.doubt_student(doubt, face_values)
+    run.score_teacher(teacher)
+    return pseudo_phase(run, sample, sources.label(teacher).logits[: len(sample)], doubt)
+
+
+def pseudo_phase(run: "Run", sample: Instances, logits: torch.Tensor, doubt: float = 0.0) -> Phase:
+    targets = run.task.posterior(logits / run.args.pseudo_label_temperature, sample)
     if not run.args.soft_labels:
         targets = torch.eye(targets.shape[1])[targets.argmax(1)]
+    if len(run.clean):  # where no rule voted there is only the student's word, so the doubted share is left out
+        unvoted = np.flatnonzero(sample.votes.counts == 0)
+        targets[unvoted[: int(doubt * len(unvoted))]] = 0
     if run.args.clean_share:  # Eq. 1's first term
         sample, targets = with_clean(run, sample, targets, run.args.clean_share)
-    return Phase(sample, Objective(targets), "pseudo")
-
-
-def teacher_logits(run: "Run", sample: Instances) -> torch.Tensor:
-    """Steps 2.1 and 2.2: fit a teacher to the student's view of the sample and the clean rows, and label."""
-    sources = run.round_sources()
-    teacher = run.fit_teacher(sources)
-    # A tagger learns from every word of its clean rows, and a round's evidence rests on thousands of words.
-    if len(run.clean) and isinstance(run.task, Classification) and teacher.config.aggregation == "evidence":
-        teacher.doubt_student(*trust.doubt(run.task, run.clean, *sample_logits(run)))
-    run.score_teacher(teacher)
-    return sources.label(teacher).logits[: len(sample)]
+    return Phase(sample, Objective(targets), "pseudo", doubt=doubt)
 
 
 def rules_teach(run: "Run") -> bool:

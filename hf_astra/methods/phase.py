@@ -48,6 +48,7 @@ class Phase:
         kind: Which settings govern it: the first "clean" phase, a "finetune" on clean rows, or "pseudo"-labels.
         rounds: For "pseudo", how many rounds' worth of steps it stands for.
         brief: For "pseudo", take fewer and smaller steps, as a fold does.
+        doubt: How far the teacher distrusted the student, for the record.
     """
 
     table: Instances
@@ -55,6 +56,7 @@ class Phase:
     kind: Literal["clean", "finetune", "pseudo"]
     rounds: int = 1
     brief: bool = False
+    doubt: float = 0.0
 
 
 @dataclass(frozen=True)

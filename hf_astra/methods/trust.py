@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..tasks import Instances, Task
+from ..tasks import Instances, Tagging, Task
 from ..votes import Votes
 from .weak import majority
 
@@ -19,7 +19,7 @@ PRECISE, FEWEST_VOTES = 0.95, 20
 USUAL, USUAL_ROWS = 0.6, 20  # what rules are expected to reach, and how many clean rows that guess is worth
 HIGHEST = 0.75  # rules that were written from the clean rows look flawless there, and are not
 LOWEST = 0.3  # rules under this have little to teach
-MOST_DOUBT = 0.75
+MOST_DOUBT, UNLABELED_DOUBT = 0.75, 0.5
 FACE_VALUE = 4.0  # the log odds of a vote, were the student not trusted at all
 SIGNIFICANT = 3.0  # standard deviations
 
@@ -42,8 +42,8 @@ class Agreement(NamedTuple):
         return float(weights @ self.excess / (weights @ self.room + 1e-9))
 
     def lags(self, kappa: float) -> np.ndarray:
-        """Return which rules clearly fall short of this agreement."""
-        return self.excess - kappa * self.room < -SIGNIFICANT * np.sqrt(self.variance)
+        """Return which rules clearly fall short of this agreement. None can on a class that is never the answer."""
+        return self.excess - 2 * kappa * self.variance < -SIGNIFICANT * np.sqrt(self.variance)
 
     def deviations(self, weights: np.ndarray) -> float:
         """Return how far above chance the rules are together. `weights` gives copies of a rule one share in all."""
@@ -76,9 +76,13 @@ def doubt(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor)
 
     A perfect student would agree with the better rules as often as the clean labels do. Doubt is the share it lacks.
     """
+    say = rule_weights(task, sample, logits)
+    if not len(clean):  # all that the student knows, it has from the rules
+        return UNLABELED_DOUBT, FACE_VALUE * UNLABELED_DOUBT * say
+    if isinstance(task, Tagging):  # each word of a clean row is an example, so a tagger is never so far off
+        return 0.0, 0 * say
     student = Agreement.of(task, sample.votes, logits.argmax(1).numpy())
     truth = Agreement.of(task, clean.votes, clean.labels)
-    say = rule_weights(task, sample, logits)
     better = say * (np.maximum(0, student.excess) + 1) / (student.room + 10)
     rows = min(len(clean), truth.room.sum())
     expected = min(HIGHEST, (rows * truth.kappa(better) + USUAL_ROWS * USUAL) / (rows + USUAL_ROWS))

@@ -6,7 +6,7 @@ from .classification import Classification
 from .instances import Batch, Example, Instances
 from .tagging import Tagging
 
-__all__ = ["Batch", "Example", "Instances", "Task", "task_for"]
+__all__ = ["Batch", "Example", "Instances", "Tagging", "Task", "task_for"]
 
 
 def task_for(schema: Schema) -> Task:

@@ -15,7 +15,7 @@ from .base import LabelModel, Task
 from .instances import Instances
 
 # Rules miss many entities, so their silence is weaker evidence for "O" than a vote is for its label.
-SILENCE_WEIGHT = 0.25
+SILENCE_WEIGHT = 0.4
 
 
 class Tagging(Task):

@@ -75,6 +75,7 @@ class RANTeacher(PreTrainedModel):
         rule, label = np.divmod(np.array(self.config.vote_kinds, int), self.config.num_labels)
         self.evidence[np.arange(len(rule)), label] += torch.from_numpy(face_values[rule]).float()
         self.config.student_temperature /= 1 - share
+        self.log_prior.mul_(1 - share)  # or a flatter student would favour the rare labels
 
     def student_log_probs(self, logits: torch.Tensor) -> torch.Tensor:
         """Return the student's vote, as log probabilities."""

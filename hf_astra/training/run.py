@@ -160,7 +160,7 @@ class Run:
         seconds = {"labelling": built - started - self.teacher_seconds, "teacher": self.teacher_seconds}
         seconds["training"] = time.perf_counter() - built
         self.history.phases.append(
-            {"round": self.round, "name": name, "steps": steps, "loss": loss, "seconds": seconds}
+            {"round": self.round, "name": name, "steps": steps, "loss": loss, "doubt": phase.doubt, "seconds": seconds}
         )
         self.phase += 1
         self.on_progress("phase")
