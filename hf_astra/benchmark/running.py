@@ -1,5 +1,6 @@
 """Run the cells that have no result yet, several at a time."""
 
+import gc
 import json
 import logging
 import multiprocessing
@@ -23,6 +24,7 @@ _CELL_FLAGS = ["--save_strategy=no", "--disable_tqdm=true", "--num_folds=0"]
 
 def run_cell(cell: Cell, folder: Path) -> dict[str, Any]:
     """Run a cell and store its result. A cell that cannot run is reported, and tried again the next time."""
+    gc.collect()  # the last cell's trainer holds its weights in a cycle
     try:
         with tempfile.TemporaryDirectory() as scratch:
             trainer, _ = train(*parse([*_CELL_FLAGS, *cell.flags, f"--output_dir={scratch}"]))

@@ -1,5 +1,7 @@
 """The entry point. Each command is imported only when it runs, so that help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -28,6 +30,9 @@ def main(argv: list[str] | None = None) -> None:
         print(__version__)
         return
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    # The libraries' imports make millions of lasting objects, which the collector would walk then and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         if argv[0] not in COMMANDS:
