@@ -33,7 +33,7 @@ def main(folder: Path) -> None:
         "predict --use_teacher": [*written, *served],
         "explain": served,
         "suggest rules": served,
-        "suggest rows": served,
+        "suggest rows": [*written, *served],
     }
     print(f"| Command | {' | '.join(SIZES)} |\n" + "|---" * (len(SIZES) + 1) + "|")
     for command, flags in commands.items():

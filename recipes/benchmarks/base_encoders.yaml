@@ -1,7 +1,7 @@
 # One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps on the
 # longer texts fit the whole to about three hours of one CPU core.
 datasets:
-  trec: {model_name_or_path: &classifier intfloat/e5-base-v2, metric: accuracy}
+  trec: {model_name_or_path: &classifier sentence-transformers/all-mpnet-base-v2, metric: accuracy}
   sms: {model_name_or_path: *classifier}
   youtube: {model_name_or_path: *classifier, metric: accuracy}
   census: {student: features, num_clean: 83, metric: accuracy}
