@@ -2,14 +2,17 @@
 
 python benchmarks/label_model.py DATA_ROOT
 
-Both are fitted on the training votes and scored on the validation rows that a rule covers.
+Both are fitted on the training votes and scored on the validation rows that a rule covers. Each rate is the best
+of several runs.
 """
 
 import logging
 import sys
-import time
+from functools import partial
+from typing import Any
 
 import numpy as np
+from rules_speed import best_time
 from snorkel.labeling.model import LabelModel
 
 from hf_astra import vote_matrix
@@ -18,12 +21,16 @@ from hf_astra.data.sources import load_splits
 from hf_astra.label_models import GenerativeModel
 from hf_astra.rules import stored_votes
 
+REPEATS = 5
+
+
+def fit_and_predict(model: Any, votes: np.ndarray, settings: dict[str, Any]) -> None:
+    model.fit(votes, **settings)
+    model.predict_proba(votes)
+
 
 def main(root: str) -> None:
     logging.disable(logging.WARNING)
-    warm_up = np.eye(3, dtype=int)  # each side's first call is slow
-    LabelModel(2, verbose=False).fit(warm_up, n_epochs=1, progress_bar=False)
-    GenerativeModel(2).fit(warm_up)
     print("| Set | Same answer, % | Accuracy, ours | Snorkel | Rows/s, ours | Snorkel |\n" + "|---" * 6 + "|")
     for name in ("trec", "sms", "youtube", "census", "spouse", "agnews", "imdb", "yelp"):
         splits = load_splits(DataArguments(data_dir=f"{root}/{name}", max_test_samples=0), 0)
@@ -34,10 +41,8 @@ def main(root: str) -> None:
             (GenerativeModel(labels), {}),
             (LabelModel(labels, verbose=False), {"progress_bar": False, "seed": 0}),
         ):
-            started = time.perf_counter()
-            model.fit(train, **settings)
-            model.predict_proba(train)
-            rates.append(f"{len(train) / (time.perf_counter() - started):,.0f}")
+            seconds, _ = best_time(partial(fit_and_predict, model, train, settings), REPEATS)
+            rates.append(f"{len(train) / seconds:,.0f}")
             answers.append(model.predict_proba(held_out).argmax(1)[covered])
         truth = np.array(splits.validation["label"])[covered]
         shares = [answers[0] == answers[1], *(answer == truth for answer in answers)]

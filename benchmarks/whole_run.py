@@ -16,7 +16,7 @@ from pathlib import Path
 NO_VALIDATION = ["--max_validation_samples=0", "--num_folds=0"]  # the labels that the peers have, and no more
 OURS = {
     "hf_astra, defaults": [],
-    "hf_astra, no validation set or folds": NO_VALIDATION,
+    "hf_astra, `--num_rounds 1`": [*NO_VALIDATION, "--num_rounds=1"],
     "hf_astra, `--method clean`": [*NO_VALIDATION, "--method=clean"],
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from datasets import Dataset
 
-from .students.encoders import column
+from .data.arrow import to_list
 from .tasks import Instances, Task
 from .teacher import RANTeacher
 from .teacher.fitting import Sources
@@ -71,7 +71,7 @@ def explain(task: Task, teacher: RANTeacher, rows: Dataset, table: Instances, so
     scores = [values.softmax(1).amax(1).tolist() for values in logits]
     weights, evidence = output.rule_attention.tolist(), teacher.vote_evidence(votes, output.rule_attention)
     tagging = task.schema.task == "tagging"
-    words = [word for row in column(rows, "tokens") for word in row] if tagging else [None] * len(table)
+    words = [word for row in to_list(rows, "tokens") for word in row] if tagging else [None] * len(table)
     decisions: list[list[Decision]] = [[] for _ in table.rows]
     for i in np.flatnonzero((votes.counts > 0) | (student > 0) | (taught > 0) | (not tagging)):
         said = [Source("student", names[student[i]], float(output.student_attention[i]))]
@@ -87,7 +87,7 @@ def explain(task: Task, teacher: RANTeacher, rows: Dataset, table: Instances, so
 def row_texts(task: Task, rows: Dataset) -> list[str]:
     """Return each standardized row as one text, which a tagger's entity offsets point into."""
     if task.schema.task == "tagging" and "word_offsets" not in rows.column_names:
-        return [" ".join(words) for words in column(rows, "tokens")]
+        return [" ".join(words) for words in to_list(rows, "tokens")]
     names = [name for name in ("text", "text_pair") if getattr(task.schema.columns, name)]
-    cells = [column(rows, name) for name in names or task.schema.columns.features]
+    cells = [to_list(rows, name) for name in names or task.schema.columns.features]
     return [" | ".join(map(str, row)) for row in zip(*cells, strict=True)]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from datasets import Dataset
 
+from .data.arrow import to_list
 from .data.words import split_words
 from .errors import InputError
 from .predictor import Predictor
 from .rules.analysis import wilson
-from .students.encoders import column
 from .students.inference import infer
 
 FEWEST_ROWS = 5  # uncovered rows that a keyword must add
@@ -53,7 +53,7 @@ def suggest_rules(predictor: Predictor, dataset: Dataset, count: int = 20) -> li
     answers = predictor.sources(table).label(predictor.teacher).logits.argmax(1).numpy()
     vectorizer = CountVectorizer(analyzer=_phrases, binary=True, min_df=FEWEST_ROWS)
     try:
-        occurs = vectorizer.fit_transform(column(rows, "text")).T.tocsr()  # (phrases, rows)
+        occurs = vectorizer.fit_transform(to_list(rows, "text")).T.tocsr()  # (phrases, rows)
     except ValueError:  # no phrase is common enough
         return []
     agreeing = occurs @ np.eye(len(predictor.task.labels))[answers]  # (phrases, labels)

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -47,6 +47,10 @@ def to_table(dataset: Dataset, columns: Sequence[str] | None = None, rows: np.nd
     parts = [chunk.take(pick - start) for chunk, pick, start in zip(chunks, picks, starts, strict=False) if len(pick)]
     taken = pa.Table.from_batches(parts)
     return taken if (np.diff(rows) >= 0).all() else taken.take(np.argsort(order))
+
+
+def to_list(dataset: Dataset, column: str) -> list[Any]:
+    return to_table(dataset, [column])[0].to_pylist()
 
 
 def take_rows(dataset: Dataset, rows: np.ndarray) -> Dataset:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 from datasets import Dataset, IterableDataset
@@ -14,7 +14,7 @@ from ..errors import InputError, nearest
 from . import names
 from .arrow import column_types
 from .columns import CLASSIFICATION, TAGGING, Columns, Schema, find_layout, label_column
-from .inputs import standardize
+from .inputs import AnyDataset, standardize
 from .labels import Gold, check_prefixes, class_names, gold_labels, is_number, match_label, several_labels
 from .names import fold
 from .tags import OUTSIDE, UNTYPED, scheme_of, tag_set, types_of
@@ -26,8 +26,6 @@ __all__ = ["Columns", "Schema", "gold_labels", "hide_labels", "infer_schema", "s
 
 SPLITS = ("train", "validation", "test", "unlabeled")
 MAX_LABELS = 10_000
-
-AnyDataset = TypeVar("AnyDataset", Dataset, IterableDataset)
 
 
 def _count_classes(golds: Iterable[Gold]) -> Counter[str]:

@@ -8,10 +8,11 @@ from datasets import Dataset
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from ..data.arrow import to_list
 from ..data.files import read_lines
 from ..data.schema import Schema
 from ..errors import InputError
-from .encoders import column, token_encoder
+from .encoders import token_encoder
 from .small_models import BiLSTMConfig, BiLSTMModel
 from .student import Student
 from .transformer import LONGEST_WINDOW, label_maps
@@ -47,7 +48,7 @@ def build(schema: Schema, datasets: list[Dataset], vectors_file: str | None, max
     splitter = Tokenizer(models.WordLevel())
     splitter.normalizer, splitter.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.BertPreTokenizer()
     names = ["tokens"] if schema.task == "tagging" else ["text", "text_pair"]
-    cells = [cell for rows in datasets for name in names if name in rows.column_names for cell in column(rows, name)]
+    cells = [cell for rows in datasets for name in names if name in rows.column_names for cell in to_list(rows, name)]
     texts = (cell if isinstance(cell, str) else " ".join(cell) for cell in cells)
     counts = Counter(word for text in texts for word, _ in splitter.pre_tokenizer.pre_tokenize_str(text.lower()))
     vectors = read_vectors(vectors_file, set(counts)) if vectors_file else {}

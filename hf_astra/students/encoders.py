@@ -8,6 +8,7 @@ import numpy as np
 from datasets import Dataset
 from tokenizers.pre_tokenizers import ByteLevel
 
+from ..data.arrow import to_list
 from ..data.schema import Schema
 from ..errors import InputError
 from ..tasks import Example
@@ -43,12 +44,12 @@ class RowEncoder(_TokenEncoder):
     def encode(self, dataset: Dataset) -> list[list[Example]]:
         if not len(dataset):
             return []
-        texts, pairs = column(dataset, "text"), None
+        texts, pairs = to_list(dataset, "text"), None
         if self.schema.relation:
-            spans = zip(texts, column(dataset, "span1"), column(dataset, "span2"), strict=True)
+            spans = zip(texts, to_list(dataset, "span1"), to_list(dataset, "span2"), strict=True)
             texts, pairs = map(list, zip(*(mark_spans(*row, self.max_length // 6) for row in spans), strict=True))
         elif self.schema.columns.text_pair:
-            pairs = column(dataset, "text_pair")
+            pairs = to_list(dataset, "text_pair")
         encoded = self.tokenizer(texts, pairs, truncation=True, return_attention_mask=False)
         blank = {"input_ids": [self.pad_id], "token_type_ids": [0]}  # a decoder gives an empty text no token at all
         return [
@@ -72,7 +73,7 @@ class WordEncoder(_TokenEncoder):
         self.unknown = self.pad_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
 
     def encode(self, dataset: Dataset) -> list[list[Example]]:
-        rows = column(dataset, "tokens")
+        rows = to_list(dataset, "tokens")
         words = list({word for row in rows for word in row})
         if not words:
             return [[] for _ in rows]
@@ -105,11 +106,6 @@ class WordEncoder(_TokenEncoder):
 
 def token_encoder(tokenizer: Any, schema: Schema) -> Encoder:
     return (WordEncoder if schema.task == "tagging" else RowEncoder)(tokenizer, schema)
-
-
-def column(dataset: Dataset, name: str) -> list[Any]:
-    """Read a whole column at Arrow's speed, respecting `select`."""
-    return dataset.select_columns([name]).with_format("arrow")[:][name].to_pylist()
 
 
 def mark_spans(text: str, first: list[int], second: list[int], context: int) -> tuple[str, str]:

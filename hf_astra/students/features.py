@@ -9,11 +9,11 @@ import torch
 from datasets import Dataset
 from transformers import AutoModel
 
-from ..data.arrow import to_table
+from ..data.arrow import to_list, to_table
 from ..data.schema import Schema
 from ..errors import InputError
 from ..tasks import Example, Instances
-from .encoders import Encoder, column, token_encoder
+from .encoders import Encoder, token_encoder
 from .inference import TOKEN_BUDGET, batches_by_length
 from .small_models import FeatureConfig, FeatureModel
 from .student import Student
@@ -93,7 +93,7 @@ class BagOfWords(Encoder):
         hasher = HashingVectorizer(
             n_features=WORD_BUCKETS, ngram_range=(1, 2), binary=True, norm=None, alternate_sign=False, dtype=np.float32
         )
-        parts = [column(dataset, name) for name in ("text", "text_pair") if name in dataset.column_names]
+        parts = [to_list(dataset, name) for name in ("text", "text_pair") if name in dataset.column_names]
         counts = hasher.transform(map(" ".join, zip(*parts, strict=True)))
         return _rows(counts.astype(np.uint8).toarray().view(bool))
 
