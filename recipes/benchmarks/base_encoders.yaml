@@ -1,33 +1,33 @@
-# One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps on the
-# longer texts fit the whole to about three hours of one CPU core.
+# One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps fit the whole
+# to about two and a half hours of one CPU core.
 datasets:
   trec: {model_name_or_path: &classifier sentence-transformers/all-mpnet-base-v2, metric: accuracy}
-  sms: {model_name_or_path: *classifier}
-  youtube: {model_name_or_path: *classifier, metric: accuracy}
+  sms: {model_name_or_path: *classifier, num_rounds: 1}
+  youtube: {model_name_or_path: *classifier, metric: accuracy, num_rounds: 1}
   census: {student: features, num_clean: 83, metric: accuracy}
-  mitr: {model_name_or_path: &tagger FacebookAI/roberta-base}
-  spouse: {model_name_or_path: *classifier, num_clean: 100, num_rounds: 1, max_length: 96}
-  agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, num_rounds: 1}
+  mitr: {model_name_or_path: &tagger FacebookAI/roberta-base, unlabeled_sample_size: 1024}
+  spouse: {model_name_or_path: *classifier, num_clean: 100, num_rounds: 1, max_length: 80, max_test_samples: 1500}
+  agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, num_rounds: 1, max_test_samples: 1500}
   imdb:
     model_name_or_path: *classifier
     num_clean: 40
     metric: accuracy
     num_rounds: 1
-    max_length: 256
-    max_unlabeled_samples: 800
+    max_length: 192
+    max_unlabeled_samples: 640
     max_validation_samples: 200
-    max_test_samples: 600
+    max_test_samples: 500
   yelp:
     model_name_or_path: *classifier
     num_clean: 40
     metric: accuracy
     num_rounds: 1
-    max_length: 192
-    max_unlabeled_samples: 800
+    max_length: 160
+    max_unlabeled_samples: 640
     max_validation_samples: 200
-    max_test_samples: 600
+    max_test_samples: 500
   conll: {model_name_or_path: *tagger, num_clean: 180}
-  ncbi: {model_name_or_path: *tagger, num_clean: 60}
+  ncbi: {model_name_or_path: *tagger, num_clean: 60, num_rounds: 1}
   wikigold: {model_name_or_path: *tagger, num_clean: 360}
   laptopreview: {model_name_or_path: *tagger, num_clean: 150}
 methods: [clean, astra]
