@@ -55,7 +55,7 @@ def packed(model: nn.Module, batch: Batch) -> Iterator[None]:
     def forward(hidden: torch.Tensor, *args: Any, **kwargs: Any) -> BaseModelOutputWithPastAndCrossAttentions:
         step = _TOKEN_STEP if torch.is_autocast_enabled("cpu") else 1
         count = math.ceil(int(real.sum()) / step) * step
-        every = _Tokens(*real.shape, (~real).flatten().argsort(stable=True)[:count].sort().values)
+        every = _Tokens(len(real), real.shape[1], (~real).flatten().argsort(stable=True)[:count].sort().values)
         if type(bare).__name__.endswith("ForSequenceClassification"):
             read = _Tokens(len(real), 1, torch.arange(len(real)))
         else:
