@@ -183,7 +183,7 @@ class Session:
                 "histories": {name: asdict(history) for name, history in self.histories.items()},
                 "trainer_state": {name: getattr(trainer.state, name) for name in kept},
             }
-            if best:
+            if best and "collapse" not in run.history.rounds[-1]:
                 with staged(self.folder / "best") as staging, quietly():
                     self.student.save(staging)
             checkpoint.save(self.folder, state, self.weights)

@@ -9,7 +9,7 @@ datasets:
   yelp: {metric: accuracy}
   mitr:
   conll:
-  ncbi:
+  ncbi: {unlabeled_sample_size: 256}
   wikigold:
   laptopreview:
 methods: [astra]

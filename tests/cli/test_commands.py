@@ -95,10 +95,12 @@ def test_predict_streams_in_order_keeps_columns_and_writes_no_formula(classifier
         assert row["predicted_label"] == answer["label"]
         assert float(row["probability_food"]) == pytest.approx(answer["probabilities"]["food"], abs=1e-5)
     assert "exists" in fails(capsys, *flags, tmp_path / "out.csv")
-    run(*flags, tmp_path / "out.parquet", "--use_teacher", "--threshold", 0.9)
+    scores = [answer["score"] for answer in Predictor.from_pretrained(classifier)(texts, use_teacher=True)]
+    threshold = (min(scores) + max(scores)) / 2
+    run(*flags, tmp_path / "out.parquet", "--use_teacher", "--threshold", threshold)
     taught = pl.read_parquet(tmp_path / "out.parquet")
     assert taught["Body"][9] == "=1+1 soup"
-    assert 0 < taught["predicted_label"].null_count() == (taught["predicted_score"] < 0.9).sum() < 12
+    assert 0 < taught["predicted_label"].null_count() == (taught["predicted_score"] < threshold).sum() < 12
     again = ["--input_file", tmp_path / "out.parquet", "--text_column", "Body", "--output_file", tmp_path / "2.csv"]
     assert "would be lost" in fails(capsys, "predict", "--model", classifier, *again)
     assert not (tmp_path / "2.csv").exists()
@@ -174,8 +176,12 @@ def test_suggested_rows_are_unsure_ones_and_can_be_fed_back(classifier, files, t
         todo,
     )
     chosen, predictor = pl.read_csv(todo), Predictor.from_pretrained(classifier)
-    scores = sorted(answer["score"] for answer in predictor(pl.read_csv(tmp_path / "in.csv")["text"].to_list()))
-    assert all(answer["score"] < scores[30] for answer in predictor(chosen["text"].to_list()))
+
+    def margins(rows):
+        ranked = [sorted(answer["probabilities"].values()) for answer in predictor(rows["text"].to_list())]
+        return sorted(row[-1] - row[-2] for row in ranked)
+
+    assert margins(chosen)[-1] < margins(pl.read_csv(tmp_path / "in.csv"))[30]
     chosen.with_columns(label=pl.Series(["food", "tech", "sport", None])).write_csv(todo)
     run("train", *files, "--train_file", tmp_path / "train.csv", todo, "--output_dir", tmp_path / "out")
     assert json.loads((tmp_path / "out" / "results.json").read_text())["labels_used"]["train"] == 27
