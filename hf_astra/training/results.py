@@ -104,12 +104,16 @@ def verdict(results: dict[str, Any]) -> str:
 
 
 def summary(results: dict[str, Any]) -> str:
-    """Return the closing table of rounds, the verdict and any notes."""
+    """Return the table of rounds, where they have scores, and then the verdict and any notes."""
+    table = _rounds(results) if results["labels_used"]["validation"] else []
+    return "\n".join([*table, "", verdict(results), *results["notes"]])
+
+
+def _rounds(results: dict[str, Any]) -> list[str]:
     metric = results["metric"]
-    scored = f"validation {metric}" if results["labels_used"]["validation"] else "no validation set"
-    lines = ["", f"round  student  teacher  seconds   ({scored})"]
+    lines = ["", f"round  student  teacher  seconds   (validation {metric})"]
     for record in results["rounds"]:
         scores = (f"{100 * record[who][metric]:.1f}" if record[who] else "-" for who in ("student", "teacher"))
         kept = "   kept" if record["round"] == results["best_round"] else ""
         lines.append(f"{record['round']:>5}  {'  '.join(f'{s:>7}' for s in scores)}  {record['seconds']:>7.0f}{kept}")
-    return "\n".join([*lines, "", verdict(results), *results["notes"]])
+    return lines
