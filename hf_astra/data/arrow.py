@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from datasets import Dataset, DatasetInfo, Features, IterableDataset, config
 
 from ..errors import InputError
@@ -85,6 +86,11 @@ def column_types(dataset: AnyDataset) -> dict[str, pa.DataType]:
 def is_list(kind: pa.DataType) -> bool:
     """Return whether a type is any of Arrow's lists."""
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def list_lengths(cells: pa.ChunkedArray) -> np.ndarray:
+    """Return the length of each list, 0 where there is none."""
+    return pc.list_value_length(cells).fill_null(0).to_numpy().astype(np.int64)
 
 
 def _narrow(kind: pa.DataType) -> pa.DataType:

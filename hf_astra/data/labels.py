@@ -12,7 +12,7 @@ from datasets import ClassLabel, Dataset
 
 from ..errors import InputError, nearest
 from ..votes import offsets_of
-from .arrow import column_types, is_list, to_table
+from .arrow import column_types, is_list, list_lengths, to_table
 from .columns import TAGGING, Schema, holds_spans, label_column, text_column
 from .names import find_column, fold
 from .tags import OUTSIDE, UNTYPED, Span, scheme_of, spans_to_tags, split_tag, tags_to_spans, types_of
@@ -94,7 +94,7 @@ class Gold:
 
     def lengths(self) -> np.ndarray:
         """Return how many labels, tags or spans each row lists."""
-        return pc.list_value_length(self.cells).fill_null(0).to_numpy()
+        return list_lengths(self.cells)
 
     def classes(self) -> tuple[list[str], np.ndarray]:
         """Return the distinct class labels, `""` for none, and the index among them of each row's."""
@@ -268,7 +268,7 @@ def check_prefixes(gold: Gold, values: list[str], codes: np.ndarray) -> None:
 
 def word_counts(dataset: Dataset) -> np.ndarray:
     """Return the number of words in each row of a standardized tagging dataset."""
-    return pc.list_value_length(to_table(dataset, ["tokens"])[0]).fill_null(0).to_numpy()
+    return list_lengths(to_table(dataset, ["tokens"])[0])
 
 
 def gold_labels(dataset: Dataset, schema: Schema, name: str) -> np.ndarray:

@@ -8,12 +8,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..data.arrow import list_lengths
 from ..data.names import find_column
 from ..errors import InputError, nearest
 from ..votes import offsets_of
 from .lexicon import Words
 from .patterns import Texts
-from .storage import list_lengths
 
 
 class Row(dict[str, Any]):

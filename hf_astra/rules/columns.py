@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset, IterableDataset
 
+from ..data.arrow import list_lengths
 from ..data.inputs import AnyDataset
 from ..data.names import fold
 from ..data.tags import OUTSIDE, scheme_of, split_tag, tag_set, types_of
@@ -18,7 +19,6 @@ from .storage import (
     VoteColumn,
     attach,
     is_vote_column,
-    list_lengths,
     row_batches,
     vote_columns,
     word_offsets,

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from datasets import Dataset, IterableDataset
 
+from ..data.arrow import list_lengths
 from ..data.tags import tag_set
 from ..errors import InputError
 from ..votes import offsets_of
@@ -102,11 +102,6 @@ def row_batches(dataset: Dataset, columns: Sequence[str], size: int) -> Iterator
         if len(rows):
             first, last = places[rows[[0, -1]]]
             yield rows, table.slice(first, last - first + 1).take(places[rows] - first)
-
-
-def list_lengths(cells: pa.ChunkedArray) -> np.ndarray:
-    """Return the length of each list, 0 where there is none."""
-    return pc.list_value_length(cells).fill_null(0).to_numpy().astype(np.int64)
 
 
 def word_offsets(dataset: Dataset) -> np.ndarray:
