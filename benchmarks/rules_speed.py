@@ -8,7 +8,6 @@ and the votes of the two sides are compared.
 """
 
 import argparse
-import gzip
 import json
 import random
 import re
@@ -21,6 +20,8 @@ from itertools import cycle, groupby, islice
 from pathlib import Path
 from typing import Any
 
+from peers import read
+
 Result = tuple[str, str, float, float, float | None]  # work, peer, our rate, its rate, share of equal votes
 
 
@@ -31,12 +32,6 @@ def best_time(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
-
-
-def read_texts(folder: Path) -> list[Any]:
-    path = next(folder.glob("train.json*"))
-    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    return [row["data"]["text"] for row in json.loads(data).values()]
 
 
 def python_functions() -> list[Callable[[Any], int]]:
@@ -63,7 +58,7 @@ def beside_snorkel(args: argparse.Namespace) -> list[Result]:
 
     from hf_astra import RuleSet, rule, vote_matrix
 
-    texts = list(islice(cycle(read_texts(args.trec_dir)), args.rows))
+    texts = list(islice(cycle(read(args.trec_dir, "train")["text"]), args.rows))
     dataset, frame = Dataset.from_dict({"text": texts}), pd.DataFrame({"text": texts[: args.peer_rows]})
     regexes = RuleSet.from_file(args.trec_dir / "rules.tsv")
     searches = [searcher(item.pattern.source, regexes.labels.index(item.label)) for item in regexes]
@@ -115,7 +110,7 @@ def beside_skweak(args: argparse.Namespace) -> list[Result]:
 
     from hf_astra.rules import KeywordRule, RuleSet, vote_matrix
 
-    sentences = read_texts(args.conll_dir)
+    sentences = read(args.conll_dir, "train")["text"]
     entries, corpora = gazetteer(sentences, args.entries), [sentences, sentences * 10]
 
     def build() -> RuleSet:
