@@ -48,7 +48,7 @@ class Phase:
         kind: Which settings govern it: the first "clean" phase, a "finetune" on clean rows, or "pseudo"-labels.
         rounds: For "pseudo", how many rounds' worth of steps it stands for.
         brief: For "pseudo", take fewer and smaller steps, as a fold does.
-        doubt: How far the teacher distrusted the student, for the record.
+        doubt: How far the teacher distrusted the student. Later rounds read it from the history.
     """
 
     table: Instances
