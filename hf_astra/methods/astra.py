@@ -1,6 +1,7 @@
 """ASTRA's Algorithm 1, and plain self-training, which is the same without a teacher."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -8,16 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..tasks import Instances
+from ..tasks import Instances, Tagging
 from ..teacher import RANTeacher
-from . import trust
+from . import probe, trust
 from .phase import Objective, Phase
-from .weak import clean_only, finetune, weak_phase, weak_targets, with_clean, with_rare_repeated
+from .weak import clean_only, finetune, long_phase, weak_phase, weak_targets, with_clean, with_rare_repeated
 
 if TYPE_CHECKING:
     from ..training.run import Run
 
-MISLEADING = 0.5  # from this doubt on, a fine-tune on the clean rows would undo what the rules taught
+MISLEADING = 0.15  # from this doubt on, the probe is asked, and a clean fine-tune would undo what the rules taught
+TABLE_DOUBT = 0.4  # the least for a student on columns, which knows nothing but what the clean rows told it
 FINAL_ROWS, FINAL_INSTANCES = 1024, 12_000  # the most that the saved teacher is fitted on
 
 
@@ -54,25 +56,57 @@ def student_phase(run: "Run") -> Phase:
 
 def teacher_phase(run: "Run") -> Phase:
     """Steps 2.1 and 2.2: fit a teacher to the student's view of the sample and the clean rows, and label."""
-    sources, (sample, logits), doubt = run.round_sources(), sample_logits(run), 0.0
+    sources, (sample, logits), doubt, opinion = run.round_sources(), sample_logits(run), 0.0, None
     teacher = run.fit_teacher(sources)
     if teacher.config.aggregation == "evidence":
-        doubt, face_values = trust.doubt(run.task, run.clean, sample, logits)
-        teacher.doubt_student(doubt, face_values)
+        doubt, face_values, opinion = judge_student(run)
+        if opinion is None or len(run.clean):  # with no clean rows, the probe is all the correction that helps
+            teacher.doubt_student(doubt, face_values)
     run.score_teacher(teacher)
-    return pseudo_phase(run, sample, sources.label(teacher).logits[: len(sample)], doubt)
+    taught = sources.label(teacher).logits[: len(sample)]
+    if opinion is None:  # where no rule voted there is only the student's word, so the doubted share is left out
+        return replace(pseudo_phase(run, sample, taught, doubt * bool(len(run.clean))), doubt=doubt)
+    return replace(pseudo_phase(run, sample, probe.combine(taught, opinion, doubt, logits, run.clean)), doubt=doubt)
 
 
-def pseudo_phase(run: "Run", sample: Instances, logits: torch.Tensor, doubt: float = 0.0) -> Phase:
+def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
+    """Return the doubt, each rule's face value, and the probe's logits on the sample if it knows better."""
+    task, clean, (sample, logits) = run.task, run.clean, sample_logits(run)
+    least = TABLE_DOUBT if run.trainer.student.source == "features" else 0.0
+    doubt, face_values = trust.doubt(task, clean, sample, logits, least)
+    say, rows = trust.rule_weights(task, sample, logits), run.sample_rows()
+    if doubt < MISLEADING or (opinion := ask_probe(run, say)) is None:
+        return doubt, face_values, None
+    probes, students = (
+        trust.Agreement.of(task, sample.votes, answers.argmax(1).numpy()).kappa(say)
+        for answers in (opinion.held_out[rows], logits)
+    )
+    # With no clean rows the student has trained on these very votes, and proves nothing by agreeing with them.
+    if probes > (students if len(clean) else 0):
+        return doubt, face_values, opinion.logits[rows]
+    # The probe foresees the votes no better, so the doubt stands only if the clean rows alone vouch for the rules.
+    stands = not len(clean) or trust.Agreement.of(task, clean.votes, clean.labels).deviations(say) >= trust.SIGNIFICANT
+    return doubt * stands, face_values * stands, None
+
+
+def ask_probe(run: "Run", say: np.ndarray) -> probe.Opinion | None:
+    """Return the probe's opinion of all unlabeled rows. A row's mean features say little of a word or a pair in it."""
+    if isinstance(run.task, Tagging) or run.task.schema.relation or len(run.unlabeled) < probe.FEWEST_ROWS:
+        return None
+    features = run.untrained_features()
+    return None if features is None else probe.second_opinion(features, run.unlabeled.votes, say)
+
+
+def pseudo_phase(run: "Run", sample: Instances, logits: torch.Tensor, left_out: float = 0.0) -> Phase:
+    """Train on these labels, without a share `left_out` of the instances that have no vote."""
     targets = run.task.posterior(logits / run.args.pseudo_label_temperature, sample)
     if not run.args.soft_labels:
         targets = torch.eye(targets.shape[1])[targets.argmax(1)]
-    if len(run.clean):  # where no rule voted there is only the student's word, so the doubted share is left out
-        unvoted = np.flatnonzero(sample.votes.counts == 0)
-        targets[unvoted[: int(doubt * len(unvoted))]] = 0
+    unvoted = np.flatnonzero(sample.votes.counts == 0)
+    targets[unvoted[: int(left_out * len(unvoted))]] = 0
     if run.args.clean_share:  # Eq. 1's first term
         sample, targets = with_clean(run, sample, targets, run.args.clean_share)
-    return Phase(sample, Objective(targets), "pseudo", doubt=doubt)
+    return Phase(sample, Objective(targets), "pseudo")
 
 
 def rules_teach(run: "Run") -> bool:
@@ -112,10 +146,18 @@ def scarce_kinds(run: "Run") -> np.ndarray:
     return voted[np.array([len(np.unique(clean.row[kinds[clean.labels] == kind])) < 2 for kind in voted], bool)]
 
 
+def unlabeled_start(run: "Run") -> Phase:
+    """With no clean rows, start from the best labels that the rules give."""
+    say = 1 / trust.copies(run.unlabeled.votes)
+    if (opinion := ask_probe(run, say)) is not None:
+        return long_phase(run, run.unlabeled, pseudo_phase(run, run.unlabeled, opinion.logits).objective)
+    return weak_phase(run, partial(trust.seconded_vote if isinstance(run.task, Tagging) else trust.rare_vote, say))
+
+
 def first_phase(run: "Run") -> Phase:
     """Step 1. A student never predicts a class that it has hardly seen, so the rules supply rows of any such."""
     if not len(run.clean):
-        return weak_phase(run)
+        return unlabeled_start(run)
     tables = [with_rare_repeated(run)]
     targets = [tables[0].one_hot()]
     weak = weak_targets(run)

@@ -11,6 +11,7 @@ import torch
 from scipy import sparse
 
 from ..tasks import Instances, Tagging, Task
+from ..tasks.base import SILENCE_WEIGHT
 from ..votes import Votes
 from .weak import majority
 
@@ -52,26 +53,60 @@ class Agreement(NamedTuple):
 
 def rule_weights(task: Task, sample: Instances, logits: torch.Tensor) -> np.ndarray:
     """Return each rule's say in a vote. Copies share one, and a rule that does clearly worse than chance has none."""
-    votes, found = sample.votes, Agreement.of(task, sample.votes, logits.argmax(1).numpy())
+    return ~Agreement.of(task, sample.votes, logits.argmax(1).numpy()).lags(0) / copies(sample.votes)
+
+
+def copies(votes: Votes) -> np.ndarray:
+    """Return how many rules, itself included, cast nearly the same votes as each rule."""
     places = votes.instance * len(votes.labels) + votes.label
     cast = sparse.csr_array(
         (np.ones(len(places)), (votes.rule, places)), (len(votes.rules), places.max(initial=0) + 1)
     )
     both = (cast @ cast.T).tocoo()
     overlap = both.data / (both.diagonal()[both.row] + both.diagonal()[both.col] - both.data)
-    copies = np.maximum(1, np.bincount(both.row, overlap**4, len(votes.rules)))  # a chance overlap counts for little
-    return ~found.lags(0) / copies
+    return np.maximum(1, np.bincount(both.row, overlap**4, len(votes.rules)))  # a chance overlap counts for little
+
+
+def tally(votes: Votes, weights: np.ndarray) -> np.ndarray:
+    """Return (instances, labels): the sum of the weights, one for each vote, that each label gets."""
+    sums = np.zeros((len(votes), len(votes.labels)))
+    np.add.at(sums, (votes.instance, votes.label), weights)
+    return sums
+
+
+def rarity(votes: Votes) -> np.ndarray:
+    """Return a weight for each vote. One that is cast on most instances says little of any."""
+    kinds = votes.rule.astype(np.int64) * len(votes.labels) + votes.label
+    return np.log(1.02 / (np.bincount(kinds)[kinds] / len(votes) + 0.01))
+
+
+def rare_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
+    """A label model: the label with most weight, where rarer votes count for more. Tied labels share it."""
+    sums = tally(votes, weights[votes.rule] * rarity(votes))
+    best = (sums > sums.max(1, keepdims=True) - 1e-9) & (sums > 0)
+    return best / best.sum(1, keepdims=True).clip(min=1)
+
+
+def seconded_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
+    """`rare_vote` for words. Where rules mostly overlap, the lone vote of a mostly seconded rule is a slip."""
+    answers = rare_vote(weights, votes)
+    lone = (votes.counts == 1)[votes.instance]
+    if (votes.counts > 1).sum() > lone.sum():
+        seconded = np.bincount(votes.rule, 2 * lone - 1) < 0
+        answers[votes.instance[lone & seconded[votes.rule]]] = SILENCE_WEIGHT * np.eye(answers.shape[1])[0]
+    return answers
 
 
 def weighted_vote(weights: np.ndarray, votes: Votes) -> np.ndarray:
     """A label model: the label with most weight, and none where labels tie."""
-    tally = np.zeros((len(votes), len(votes.labels)))
-    np.add.at(tally, (votes.instance, votes.label), weights[votes.rule])
-    best = tally > tally.max(1, keepdims=True) - 1e-9
+    sums = tally(votes, weights[votes.rule])
+    best = sums > sums.max(1, keepdims=True) - 1e-9
     return best * (best.sum(1, keepdims=True) == 1).astype(float)
 
 
-def doubt(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor) -> tuple[float, np.ndarray]:
+def doubt(
+    task: Task, clean: Instances, sample: Instances, logits: torch.Tensor, least: float = 0.0
+) -> tuple[float, np.ndarray]:
     """Return how far to distrust the student, from 0 to 1, and the log odds that each rule's vote then counts for.
 
     A perfect student would agree with the better rules as often as the clean labels do. Doubt is the share it lacks.
@@ -88,7 +123,7 @@ def doubt(task: Task, clean: Instances, sample: Instances, logits: torch.Tensor)
     expected = min(HIGHEST, (rows * truth.kappa(better) + USUAL_ROWS * USUAL) / (rows + USUAL_ROWS))
     if expected < LOWEST or student.deviations(say) + truth.deviations(say) < SIGNIFICANT:
         return 0.0, 0 * say  # the rules may say nothing at all
-    share = float(np.clip(1 - student.kappa(better) / expected, 0, MOST_DOUBT))
+    share = float(np.clip(1 - student.kappa(better) / expected, least, MOST_DOUBT))
     return share, FACE_VALUE * share * say * ~student.lags(student.kappa(better))
 
 

@@ -20,7 +20,7 @@ class Output(NamedTuple):
 
     logits: torch.Tensor  # (instances, labels)
     embeddings: torch.Tensor  # (instances, width)
-    head: nn.Linear
+    head: Any  # the last linear layer
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,14 @@ def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
     return Output(logits.float(), embeddings.float(), head)
 
 
+def pooled(model: nn.Module, batch: Batch, num_labels: int) -> Output:
+    """Run a transformer on whole rows. Embeddings are its middle and last layers, averaged over a row's tokens."""
+    output = model(**{k: v for k, v in batch.items() if k != "instances"}, output_hidden_states=True)
+    layers, real = output.get("hidden_states") or output.encoder_hidden_states, batch["attention_mask"][..., None]
+    states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
+    return Output(output.logits.float(), (states * real).sum(1) / real.sum(1), None)
+
+
 def batches_by_length(lengths: np.ndarray, budget: int, most: int | None = None) -> list[np.ndarray]:
     """Group examples, longest first, so that no batch holds more than `budget` tokens with its padding."""
     order = np.argsort(-lengths, kind="stable")
@@ -74,6 +82,7 @@ def infer(
     accelerator: Any = None,
     batch_size: int | None = None,
     advance: Callable[[float], None] = lambda share: None,
+    read: Callable[[nn.Module, Batch, int], Output] = forward,
 ) -> View:
     """Read every instance once, in any number of processes, and give each process the whole view.
 
@@ -95,7 +104,7 @@ def infer(
         # A process with no share still runs one batch, and drops it, to learn the embeddings' width.
         for indices in mine or batches[:1]:
             batch = table.batch(indices)
-            output = forward(model, {key: value.to(device) for key, value in batch.items()}, logits.shape[1])
+            output = read(model, {key: value.to(device) for key, value in batch.items()}, logits.shape[1])
             if not embeddings.shape[1]:
                 embeddings = torch.zeros(int(kept.sum()), output.embeddings.shape[1])
             if mine:

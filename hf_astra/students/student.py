@@ -32,6 +32,11 @@ class Student:
     def lora(self) -> bool:
         return hasattr(self.model, "peft_config")
 
+    @property
+    def source(self) -> str | None:
+        """Where a student on fixed features gets them: "features", "bag_of_words" or "frozen"."""
+        return None if self.pretrained else getattr(self.model.config, "source", None)
+
     def table(self, dataset: Dataset, rules: tuple[str, ...] = (), labels_of: str | None = None) -> Instances:
         """Encode a standardized dataset. Its labels are read only where `labels_of` gives its name."""
         table = Instances.of(self.encoder.encode(dataset), self.schema.labels, self.encoder.pad_id, rules)

@@ -14,6 +14,8 @@ from .instances import Instances
 
 # Votes -> (instances, labels) probabilities, with a row of zeros where no rule voted.
 LabelModel = Callable[[Votes], np.ndarray]
+# Rules miss many entities and relations, so their silence is weaker evidence for none than a vote is for its label.
+SILENCE_WEIGHT = 0.4
 
 
 class Task(ABC):

@@ -11,11 +11,8 @@ from datasets import Dataset
 from ..data.schema import Schema
 from ..data.tags import spans_to_tags, tags_to_spans
 from ..votes import offsets_of
-from .base import LabelModel, Task
+from .base import SILENCE_WEIGHT, LabelModel, Task
 from .instances import Instances
-
-# Rules miss many entities, so their silence is weaker evidence for "O" than a vote is for its label.
-SILENCE_WEIGHT = 0.4
 
 
 class Tagging(Task):

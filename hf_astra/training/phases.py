@@ -94,12 +94,14 @@ class PhaseTrainer(Trainer):
             raise TrainingError(f"The loss became NaN or infinite in {title}. Lower the learning rate.")
         return self.state.global_step - first, loss
 
-    def view(self, table: Instances, embed: np.ndarray | None = None) -> View:
+    def view(self, table: Instances, embed: np.ndarray | None = None, read: Any = forward) -> View:
         """Read a table with the student. Each process reads a share, and all get the whole view."""
         size, advance = self.args.per_device_eval_batch_size, self.progress.advance
         if self.is_in_train:  # an evaluation in the middle of a phase leaves that phase's bar alone
             return infer(self.model, table, embed, accelerator=self.accelerator, batch_size=size)
-        return infer(self.model, table, embed, accelerator=self.accelerator, batch_size=size, advance=advance)
+        return infer(
+            self.model, table, embed, accelerator=self.accelerator, batch_size=size, advance=advance, read=read
+        )
 
     def get_train_dataloader(self) -> DataLoader:
         parts = range(len(self._steps) * self.args.gradient_accumulation_steps)

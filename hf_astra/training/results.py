@@ -16,7 +16,7 @@ from .setup import Setup
 FORMAT_VERSION = 1
 _BASELINES = {
     "clean": "on the clean rows alone",
-    "weak": "on the rules' majority vote",
+    "weak": "on the rules' labels",
     "clean and weak": "on the clean rows (and on rules for classes with under two of them)",
 }
 

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 from accelerate.utils import broadcast, set_seed
 
 from ..errors import TrainingError
 from ..methods.phase import Method, Phase
-from ..students.inference import View
+from ..students.inference import View, pooled
 from ..tasks import Instances, Task
 from ..teacher import AstraConfig, RANTeacher
 from ..teacher.fitting import Sources, fit_teacher
@@ -68,6 +69,7 @@ class Run:
         self.clean, self.unlabeled = self.corpus.clean, self.corpus.unlabeled
         self._view: tuple[int, View] | None = None
         self._sources: tuple[int, Sources] | None = None
+        self._features: torch.Tensor | None = None
 
     @property
     def seed(self) -> int:
@@ -90,11 +92,29 @@ class Run:
             self.history.notes.append(f"{error} That round was dropped." if self.history.rounds else str(error))
         self.history.ended, self.phase = True, len(self.history.phases)
 
-    def sample(self) -> Instances:
-        """Return this round's unlabeled rows. Rounds take turns through the corpus."""
+    def sample_rows(self) -> np.ndarray:
+        """Return which unlabeled rows this round has. Rounds take turns through the corpus."""
         total = len(self.unlabeled.rows)
         size = min(self.sample_size, total)
-        return self.unlabeled.take((np.arange(size) + (self.round - 1) * size) % total)
+        return (np.arange(size) + (self.round - 1) * size) % total
+
+    def sample(self) -> Instances:
+        return self.unlabeled.take(self.sample_rows())
+
+    def untrained_features(self) -> torch.Tensor | None:
+        """Return what the student made of each unlabeled row before any training, or None if that was nothing."""
+        student, table = self.trainer.student, self.unlabeled
+        if self._features is None and student.pretrained:
+            self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows for the probe")
+            trained = student.snapshot()
+            self.restart()
+            try:
+                self._features = self.trainer.view(table, np.ones(len(table), bool), pooled).embeddings
+            finally:
+                student.restore(trained)
+        elif self._features is None and student.source in ("features", "frozen"):
+            self._features = torch.from_numpy(np.stack([e.inputs["features"] for e in table.examples])).float()
+        return self._features
 
     def view(self, table: Instances, embed: np.ndarray | None = None) -> View:
         self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows")

@@ -4,5 +4,5 @@ datasets:
   youtube: {metric: accuracy}
   agnews: {num_clean: 80, metric: accuracy}
 methods: [clean, weak_then_clean, astra]
-seeds: [1]
+seeds: [1, 2]
 settings: {max_validation_samples: 0, unlabeled_sample_size: 1024, max_test_samples: 1000, max_length: 96}

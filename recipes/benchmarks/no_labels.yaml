@@ -5,13 +5,13 @@ datasets:
   youtube: {metric: accuracy}
   spouse:
   agnews: {metric: accuracy}
-  imdb: {metric: accuracy}
-  yelp: {metric: accuracy}
+  imdb: {metric: accuracy, unlabeled_sample_size: 1024}
+  yelp: {metric: accuracy, unlabeled_sample_size: 1024}
   mitr:
   conll:
-  ncbi: {unlabeled_sample_size: 256}
+  ncbi:
   wikigold:
   laptopreview:
 methods: [astra]
 seeds: [1]
-settings: {num_clean: 0, max_validation_samples: 0, unlabeled_sample_size: 1024, max_test_samples: 1000, max_length: 96}
+settings: {num_clean: 0, max_validation_samples: 0, max_test_samples: 1000, max_length: 128}
