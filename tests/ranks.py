@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from peft import LoraConfig
-from toys import make_trainer, sentences, topics, weights
+from toys import make_trainer, sentences, topics, trained, weights
 from transformers import TrainerCallback
 
 from hf_astra import InputError
@@ -51,6 +51,8 @@ def main(model, folder):
             "single": np.shape(trainer.predict(make(1, 4)).predictions)[0],
             "read": sum(read),
         }
+    probed = trained(model, folder / "probed", train_dataset=None, unlabeled_dataset=topics(201, 1))
+    seen["probed"] = weights(probed).tolist()
     seen["moved"] = moved(model, folder / "moved", 6).tolist()
     seen["refused"] = []
     for attempt in (

@@ -34,10 +34,10 @@ def second_opinion(features: torch.Tensor, votes: Votes, say: np.ndarray) -> Opi
     features = torch.nn.functional.normalize((features - features.mean(0)) / (deviations + deviations.mean() + 1e-9))
     features = torch.cat([features, torch.full((len(features), 1), 10.0)], 1).double()  # an all but free intercept
     tally = torch.from_numpy(trust.tally(votes, say[votes.rule] * trust.rarity(votes)))
-    held_out = _left_out(features, torch.from_numpy(trust.rare_vote(say, votes)))
-    for _ in range(REFITS):
-        held_out = _left_out(features, (3 * (held_out + VOTE_WEIGHT * tally)).softmax(1))
-    return Opinion(held_out.float(), SPREAD * (held_out + VOTE_WEIGHT * tally).float())
+    answers = held_out = _left_out(features, torch.from_numpy(trust.rare_vote(say, votes)))
+    for _ in range(REFITS):  # a row's own votes now reach it through its neighbours
+        answers = _left_out(features, (3 * (answers + VOTE_WEIGHT * tally)).softmax(1))
+    return Opinion(held_out.float(), SPREAD * (answers + VOTE_WEIGHT * tally).float())
 
 
 def _left_out(features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

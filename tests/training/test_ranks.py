@@ -48,6 +48,10 @@ def test_ranks_hold_the_same_weights_and_read_each_row_once(launched, name, make
     assert np.allclose(alone, first[name]["logits"], atol=1e-4)
 
 
+def test_ranks_agree_on_the_probes_labels(launched):
+    assert launched[1][0]["probed"] == launched[1][1]["probed"]
+
+
 def test_two_ranks_take_the_step_of_one_with_twice_the_batch(launched, tiny, tmp_path):
     alone = ranks.moved(tiny("bert", 0.0), tmp_path, 12)
     assert (torch.tensor(launched[1][1]["moved"]) - alone).norm() < 1e-3 * alone.norm()
