@@ -72,6 +72,12 @@ def test_the_rules_of_a_rare_class_count_though_the_student_never_answers_it():
     assert trust.doubt(TwoClasses, clean, sample, torch.eye(2)[answers[:ROWS]])[1][1] > 2
 
 
+@pytest.mark.parametrize(("rows", "share", "lopsided"), [(40, 0.3, True), (40, 0.4, False), (400, 0.4, True)])
+def test_a_student_is_lopsided_only_beyond_the_luck_of_the_clean_draw(rows, share, lopsided):
+    clean, answers = Table(np.full((rows, 1), -1), np.arange(rows) % 2), np.arange(ROWS) < share * ROWS
+    assert trust.is_lopsided(clean, torch.eye(2)[answers.astype(int)]) == lopsided
+
+
 def test_a_round_doubts_a_student_that_learned_a_false_cue(tiny, tmp_path, monkeypatch):
     cue = dict(zip(TOPICS, ["old ", "new ", "near "], strict=True))
     clean = topics(24).map(lambda row: {"text": 8 * cue[row["label"]] + row["text"]})

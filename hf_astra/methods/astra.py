@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ..training.run import Run
 
 MISLEADING = 0.15  # from this doubt on, the probe is asked, and a clean fine-tune would undo what the rules taught
-TABLE_DOUBT = 0.4  # the least for a student on columns, which knows nothing but what the clean rows told it
 FINAL_ROWS, FINAL_INSTANCES = 1024, 12_000  # the most that the saved teacher is fitted on
 
 
@@ -72,7 +71,8 @@ def teacher_phase(run: "Run") -> Phase:
 def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
     """Return the doubt, each rule's face value, and the probe's logits on the sample if it knows better."""
     task, clean, (sample, logits) = run.task, run.clean, sample_logits(run)
-    least = TABLE_DOUBT if run.trainer.student.source == "features" else 0.0
+    on_columns = run.trainer.student.source == "features"
+    least = max(trust.TABLE_DOUBT * on_columns, trust.LOPSIDED_DOUBT * trust.is_lopsided(clean, logits))
     doubt, face_values = trust.doubt(task, clean, sample, logits, least)
     say, rows = trust.rule_weights(task, sample, logits), run.sample_rows()
     if doubt < MISLEADING or (opinion := ask_probe(run, say)) is None:

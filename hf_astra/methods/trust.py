@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import sparse, special
 
 from ..tasks import Instances, Tagging, Task
 from ..tasks.base import SILENCE_WEIGHT
@@ -21,6 +21,8 @@ USUAL, USUAL_ROWS = 0.6, 20  # what rules are expected to reach, and how many cl
 HIGHEST = 0.75  # rules that were written from the clean rows look flawless there, and are not
 LOWEST = 0.3  # rules under this have little to teach
 MOST_DOUBT, UNLABELED_DOUBT = 0.75, 0.5
+# The least doubt of a student that is lopsided, and of one on columns, which knows only what the clean rows told it.
+LOPSIDED_DOUBT, TABLE_DOUBT = 0.2, 0.4
 FACE_VALUE = 4.0  # the log odds of a vote, were the student not trusted at all
 SIGNIFICANT = 3.0  # standard deviations
 
@@ -125,6 +127,14 @@ def doubt(
         return 0.0, 0 * say  # the rules may say nothing at all
     share = float(np.clip(1 - student.kappa(better) / expected, least, MOST_DOUBT))
     return share, FACE_VALUE * share * say * ~student.lags(student.kappa(better))
+
+
+def is_lopsided(clean: Instances, logits: torch.Tensor) -> bool:
+    """Return whether the classes' shares of the student's answers differ from the clean rows' by more than luck."""
+    size = logits.shape[1]
+    given, answered = (np.bincount(x, minlength=size) / max(1, len(x)) for x in (clean.labels, logits.argmax(1)))
+    chi_square = 2 * len(clean) * ((given - answered) ** 2 / (given + answered + 1e-9)).sum()
+    return bool(special.chdtrc(size - 1, chi_square) < 0.05)
 
 
 def rules_are_precise(task: Task, clean: Instances, unlabeled: Instances) -> bool:
