@@ -9,7 +9,7 @@ from toys import TOPICS, make_trainer, topics, trained, weights
 from transformers import TrainerCallback
 
 from hf_astra.data.schema import infer_schema
-from hf_astra.methods import probe, trust
+from hf_astra.methods import probe, trust, voting
 from hf_astra.methods.weak import majority
 from hf_astra.rules import add_votes
 from hf_astra.tasks import Instances, task_for
@@ -63,14 +63,17 @@ def test_a_class_gets_the_middle_of_its_three_shares(shares):
 
 def test_a_specific_rule_outvotes_a_catch_all():
     votes = votes_of([[0, -1]] * 8 + [[0, 1], [-1, -1]])
-    assert trust.rare_vote(np.ones(2), votes)[-3:].tolist() == [[1, 0], [0, 1], [0, 0]]
+    assert voting.rare_vote(np.ones(2), votes)[-3:].tolist() == [[1, 0], [0, 1], [0, 0]]
 
 
 def test_a_lone_vote_on_a_word_is_dropped_only_if_its_rule_is_mostly_seconded():
     labels, lone = ("O", "CITY"), [[1, -1, -1], [-1, -1, 1]]
-    assert trust.seconded_vote(np.ones(3), votes_of([[1, 1, -1]] * 5 + lone, labels))[-2:].argmax(1).tolist() == [0, 1]
+    assert voting.seconded_vote(np.ones(3), votes_of([[1, 1, -1]] * 5 + lone, labels))[-2:].argmax(1).tolist() == [
+        0,
+        1,
+    ]
     apart = votes_of([[1, 1, -1]] * 2 + [[-1, -1, 1]] * 5 + lone, labels)
-    assert trust.seconded_vote(np.ones(3), apart)[-2:].argmax(1).tolist() == [1, 1]
+    assert voting.seconded_vote(np.ones(3), apart)[-2:].argmax(1).tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +107,7 @@ def test_the_probe_reads_the_untrained_encoder_and_leaves_the_student_as_it_was(
         assert torch.equal(weights(run.trainer), before)
         return seen[-1]
 
+    monkeypatch.setattr(probe, "MOST_ROWS", 150)
     monkeypatch.setattr(Run, "untrained_features", afresh)
     data = {"train_dataset": None, "unlabeled_dataset": topics(240, 1), "peft_config": LoraConfig() if lora else None}
     trainer = trained(tiny(kind), tmp_path, args={"max_steps": 40}, **data)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from ..tasks import Instances, Tagging
+from ..tasks import Instances
 from ..teacher import RANTeacher
-from . import probe, trust
+from . import probe, trust, voting
 from .phase import Objective, Phase
-from .weak import clean_only, finetune, long_phase, weak_phase, weak_targets, with_clean, with_rare_repeated
+from .start import first_phase, scarce_kinds
+from .weak import clean_only, finetune, pseudo_phase, weak_targets, with_clean
 
 if TYPE_CHECKING:
     from ..training.run import Run
@@ -75,7 +76,7 @@ def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
     least = max(trust.TABLE_DOUBT * on_columns, trust.LOPSIDED_DOUBT * trust.is_lopsided(clean, logits))
     doubt, face_values = trust.doubt(task, clean, sample, logits, least)
     say, rows = trust.rule_weights(task, sample, logits), run.sample_rows()
-    if doubt < MISLEADING or (opinion := ask_probe(run, say)) is None:
+    if doubt < MISLEADING or (opinion := probe.ask(run, say)) is None:
         return doubt, face_values, None
     probes, students = (
         trust.Agreement.of(task, sample.votes, answers.argmax(1).numpy()).kappa(say)
@@ -87,26 +88,6 @@ def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
     # The probe foresees the votes no better, so the doubt stands only if the clean rows alone vouch for the rules.
     stands = not len(clean) or trust.Agreement.of(task, clean.votes, clean.labels).deviations(say) >= trust.SIGNIFICANT
     return doubt * stands, face_values * stands, None
-
-
-def ask_probe(run: "Run", say: np.ndarray) -> probe.Opinion | None:
-    """Return the probe's opinion of all unlabeled rows. A row's mean features say little of a word or a pair in it."""
-    if isinstance(run.task, Tagging) or run.task.schema.relation or len(run.unlabeled) < probe.FEWEST_ROWS:
-        return None
-    features = run.untrained_features()
-    return None if features is None else probe.second_opinion(features, run.unlabeled.votes, say)
-
-
-def pseudo_phase(run: "Run", sample: Instances, logits: torch.Tensor, left_out: float = 0.0) -> Phase:
-    """Train on these labels, without a share `left_out` of the instances that have no vote."""
-    targets = run.task.posterior(logits / run.args.pseudo_label_temperature, sample)
-    if not run.args.soft_labels:
-        targets = torch.eye(targets.shape[1])[targets.argmax(1)]
-    unvoted = np.flatnonzero(sample.votes.counts == 0)
-    targets[unvoted[: int(left_out * len(unvoted))]] = 0
-    if run.args.clean_share:  # Eq. 1's first term
-        sample, targets = with_clean(run, sample, targets, run.args.clean_share)
-    return Phase(sample, Objective(targets), "pseudo")
 
 
 def rules_teach(run: "Run") -> bool:
@@ -129,7 +110,7 @@ def sample_logits(run: "Run") -> tuple[Instances, torch.Tensor]:
 
 
 def rule_phase(run: "Run") -> Phase:
-    vote = partial(trust.weighted_vote, trust.rule_weights(run.task, *sample_logits(run)))
+    vote = partial(voting.weighted_vote, trust.rule_weights(run.task, *sample_logits(run)))
     table, targets = with_clean(run, run.unlabeled, weak_targets(run, vote), run.args.clean_share)
     return Phase(table, Objective(targets), "pseudo")
 
@@ -137,34 +118,3 @@ def rule_phase(run: "Run") -> Phase:
 def final_teacher(run: "Run") -> RANTeacher:
     rows = np.flatnonzero(run.unlabeled.row_offsets[:-1] < FINAL_INSTANCES)[: min(FINAL_ROWS, run.sample_size)]
     return run.fit_teacher(run.sources(Instances.concat([run.unlabeled.take(rows), run.clean])))
-
-
-def scarce_kinds(run: "Run") -> np.ndarray:
-    """Return the classes, or entity types, that rules vote for and that one clean row has, or none."""
-    kinds, clean = run.task.kinds, run.clean
-    voted = np.unique(kinds[run.unlabeled.votes.label])
-    return voted[np.array([len(np.unique(clean.row[kinds[clean.labels] == kind])) < 2 for kind in voted], bool)]
-
-
-def unlabeled_start(run: "Run") -> Phase:
-    """With no clean rows, start from the best labels that the rules give."""
-    say = 1 / trust.copies(run.unlabeled.votes)
-    if (opinion := ask_probe(run, say)) is not None:
-        return long_phase(run, run.unlabeled, pseudo_phase(run, run.unlabeled, opinion.logits).objective)
-    return weak_phase(run, partial(trust.seconded_vote if isinstance(run.task, Tagging) else trust.rare_vote, say))
-
-
-def first_phase(run: "Run") -> Phase:
-    """Step 1. A student never predicts a class that it has hardly seen, so the rules supply rows of any such."""
-    if not len(run.clean):
-        return unlabeled_start(run)
-    tables = [with_rare_repeated(run)]
-    targets = [tables[0].one_hot()]
-    weak = weak_targets(run)
-    for kind in scarce_kinds(run):
-        chosen = (run.task.kinds[weak.argmax(1)] == kind) & (run.unlabeled.votes.counts > 0)
-        share = len(run.clean.rows) // len(np.unique(run.task.kinds[run.clean.labels]))
-        rows = np.unique(run.unlabeled.row[chosen])[: max(4, share)]
-        tables.append(run.unlabeled.take(rows))
-        targets.append((weak * torch.from_numpy(chosen)[:, None])[np.isin(run.unlabeled.row, rows)])
-    return Phase(Instances.concat(tables), Objective(torch.cat(targets)), "clean")

@@ -4,19 +4,22 @@ The probe is a linear model on the untrained encoder's features, fitted to the r
 the rules' keywords by heart, so it finds what the voted rows have in common, and is often right where they are wrong.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 
-from ..tasks import Instances
+from ..tasks import Instances, Tagging
 from ..votes import Votes
-from . import trust
+from . import voting
+
+if TYPE_CHECKING:
+    from ..training.run import Run
 
 PENALTY = 8.0  # of the ridge regression, on features of length 1
 REFITS = 3
-FEWEST_ROWS = 200
-MOST_SAY = 0.75
+FEWEST_ROWS, MOST_ROWS, MOST_FEATURES = 200, 2**15, 2048  # for one fit
+MOST_SAY = 0.75  # beside the teacher
 VOTE_WEIGHT = 0.3  # of a row's own votes, beside a probe whose answers have a spread of 1
 SPREAD = 2.0  # of the logits that are handed on
 
@@ -28,13 +31,25 @@ class Opinion(NamedTuple):
     logits: torch.Tensor
 
 
+def ask(run: "Run", say: np.ndarray) -> Opinion | None:
+    """Return the probe's opinion of all unlabeled rows. A row's mean features say little of a word or a pair in it."""
+    rows = len(run.unlabeled)
+    if isinstance(run.task, Tagging) or run.task.schema.relation or rows < FEWEST_ROWS:
+        return None
+    if (features := run.untrained_features()) is None or features.shape[1] > MOST_FEATURES:
+        return None
+    parts = np.array_split(np.arange(rows), (rows - 1) // MOST_ROWS + 1)
+    opinions = [second_opinion(features[part], run.unlabeled.votes.take(part), say) for part in parts]
+    return Opinion(*map(torch.cat, zip(*opinions, strict=True)))
+
+
 def second_opinion(features: torch.Tensor, votes: Votes, say: np.ndarray) -> Opinion:
     """Fit the probe to the vote, and then a few times to its own answers. `say` weighs each rule."""
     deviations = features.std(0, correction=0)
     features = torch.nn.functional.normalize((features - features.mean(0)) / (deviations + deviations.mean() + 1e-9))
     features = torch.cat([features, torch.full((len(features), 1), 10.0)], 1).double()  # an all but free intercept
-    tally = torch.from_numpy(trust.tally(votes, say[votes.rule] * trust.rarity(votes)))
-    answers = held_out = _left_out(features, torch.from_numpy(trust.rare_vote(say, votes)))
+    tally = torch.from_numpy(voting.tally(votes, say[votes.rule] * voting.rarity(votes)))
+    answers = held_out = _left_out(features, torch.from_numpy(voting.rare_vote(say, votes)))
     for _ in range(REFITS):  # a row's own votes now reach it through its neighbours
         answers = _left_out(features, (3 * (answers + VOTE_WEIGHT * tally)).softmax(1))
     return Opinion(held_out.float(), SPREAD * (answers + VOTE_WEIGHT * tally).float())
@@ -69,10 +84,10 @@ def combine(
     mixed = SPREAD * _unit_spread((1 - say) * _unit_spread(teacher) + say * _unit_spread(opinion))
     answers = student.argmax(1), opinion.argmax(1), torch.from_numpy(clean.labels) if len(clean) else opinion.argmax(1)
     counts = torch.stack([torch.bincount(labels, minlength=mixed.shape[1]) + 0.5 for labels in answers])
-    return with_shares(mixed, (counts / counts.sum(1, keepdim=True)).median(0).values)
+    return _with_shares(mixed, (counts / counts.sum(1, keepdim=True)).median(0).values)
 
 
-def with_shares(logits: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
+def _with_shares(logits: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
     """Shift each class's logits until the classes win about these shares of the rows."""
     shift = torch.zeros_like(shares)
     for _ in range(200):

@@ -43,6 +43,18 @@ def with_clean(run: "Run", table: Instances, targets: torch.Tensor, share: float
     return Instances.concat([table, *[run.clean] * copies]), torch.cat([targets, *[run.clean.one_hot()] * copies])
 
 
+def pseudo_phase(run: "Run", sample: Instances, logits: torch.Tensor, left_out: float = 0.0) -> Phase:
+    """Train on these labels, without a share `left_out` of the instances that have no vote."""
+    targets = run.task.posterior(logits / run.args.pseudo_label_temperature, sample)
+    if not run.args.soft_labels:
+        targets = torch.eye(targets.shape[1])[targets.argmax(1)]
+    unvoted = np.flatnonzero(sample.votes.counts == 0)
+    targets[unvoted[: int(left_out * len(unvoted))]] = 0
+    if run.args.clean_share:  # Eq. 1's first term
+        sample, targets = with_clean(run, sample, targets, run.args.clean_share)
+    return Phase(sample, Objective(targets), "pseudo")
+
+
 def with_rare_repeated(run: "Run") -> Instances:
     """Return the clean rows, with those of a rare class repeated up to half of an even share.
 
