@@ -30,6 +30,16 @@ def test_the_bare_recipe_trains_the_example_and_plain_transformers_loads_it(tmp_
     assert float(plain) == results["test"]["accuracy"] > results["test_majority_vote"]["accuracy"]
 
 
+def test_with_no_clean_rows_the_student_beats_the_rules(tmp_path):
+    folder = EXAMPLES / "tickets"
+    files = [f"--{split}_file={folder / split}.csv" for split in ("train", "test")]
+    settings = [f"--rules_file={folder / 'rules.yaml'}", "--num_clean=0", "--num_rounds=1", "--max_steps=30"]
+    main(["train", *files, *settings, f"--output_dir={tmp_path}"])
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results["labels_used"]["train"] == 0
+    assert results["test"]["accuracy"] > results["test_majority_vote"]["accuracy"] + 0.1
+
+
 def test_the_tagging_example_learns_from_raw_text_and_its_rules(tmp_path):
     folder = EXAMPLES / "tagging"
     files = [f"--{split}_file={folder / split}.jsonl" for split in ("train", "unlabeled", "validation")]

@@ -58,7 +58,9 @@ def pooled(model: nn.Module, batch: Batch, num_labels: int) -> Output:
     """Run a transformer on whole rows. Embeddings are its middle and last layers, averaged over a row's tokens."""
     output = model(**{k: v for k, v in batch.items() if k != "instances"}, output_hidden_states=True)
     layers, real = output.get("hidden_states") or output.encoder_hidden_states, batch["attention_mask"][..., None]
-    states = torch.cat([layers[len(layers) // 2], layers[-1]], 2)[:, : real.shape[1]].float()  # some pad further
+    width = real.shape[1]  # a few architectures pad further, and Funnel's upper layers merge tokens
+    layers = [layer[:, :width] for layer in layers if layer.shape[1] >= width]
+    states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
     return Output(output.logits.float(), (states * real).sum(1) / real.sum(1), None)
 
 

@@ -1,5 +1,5 @@
 # One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps fit the whole
-# to about two and a half hours of one CPU core.
+# to about three hours of one CPU core.
 datasets:
   trec: {model_name_or_path: &classifier sentence-transformers/all-mpnet-base-v2, metric: accuracy}
   sms: {model_name_or_path: *classifier, num_rounds: 1}
@@ -13,7 +13,7 @@ datasets:
     num_clean: 40
     metric: accuracy
     num_rounds: 1
-    max_length: 192
+    max_length: 384
     max_unlabeled_samples: 640
     max_validation_samples: 200
     max_test_samples: 500
@@ -22,8 +22,8 @@ datasets:
     num_clean: 40
     metric: accuracy
     num_rounds: 1
-    max_length: 160
-    max_unlabeled_samples: 640
+    max_length: 320
+    max_unlabeled_samples: 1024
     max_validation_samples: 200
     max_test_samples: 500
   conll: {model_name_or_path: *tagger, num_clean: 180}
