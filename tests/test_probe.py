@@ -142,6 +142,6 @@ def test_rules_barely_above_chance_do_not_overrule_a_good_student(tiny, tmp_path
     doubt, suspected = trust.doubt, []
     monkeypatch.setattr(trust, "doubt", lambda *given: suspected.append(doubt(*given)) or suspected[-1])
     data = {"train_dataset": voted(topics(24), 0.5), "unlabeled_dataset": voted(topics(1500, 1), 0.41)}
-    trainer = trained(tiny(), tmp_path, args={"max_steps": 60}, rules=None, eval_dataset=None, **data)
+    trainer = trained(tiny(), tmp_path, rules=None, eval_dataset=voted(topics(150, 2), 0.41), **data)
     assert suspected[0][0] > 0.5  # by luck, the rules look better on the clean rows than they are
-    assert trainer.evaluate(topics(150, 5))["eval_accuracy"] > 0.95
+    assert trainer.results["rounds"][1]["teacher"]["accuracy"] > 0.95
