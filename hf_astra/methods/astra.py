@@ -75,8 +75,10 @@ def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
     on_columns = run.trainer.student.source == "features"
     least = max(trust.TABLE_DOUBT * on_columns, trust.LOPSIDED_DOUBT * trust.is_lopsided(clean, logits))
     doubt, face_values = trust.doubt(task, clean, sample, logits, least)
+    if doubt < MISLEADING:
+        return doubt, face_values, None
     say, rows = trust.rule_weights(task, sample, logits), run.sample_rows()
-    if doubt < MISLEADING or (opinion := probe.ask(run, say)) is None:
+    if (opinion := probe.ask(run, say)) is None:
         return doubt, face_values, None
     probes, students = (
         trust.Agreement.of(task, sample.votes, answers.argmax(1).numpy()).kappa(say)

@@ -96,9 +96,9 @@ class PhaseTrainer(Trainer):
 
     def view(self, table: Instances, embed: np.ndarray | None = None, read: Any = forward) -> View:
         """Read a table with the student. Each process reads a share, and all get the whole view."""
-        size, advance = self.args.per_device_eval_batch_size, self.progress.advance
-        if self.is_in_train:  # an evaluation in the middle of a phase leaves that phase's bar alone
-            return infer(self.model, table, embed, accelerator=self.accelerator, batch_size=size)
+        size = self.args.per_device_eval_batch_size
+        # An evaluation in the middle of a phase leaves that phase's bar alone.
+        advance = (lambda share: None) if self.is_in_train else self.progress.advance
         return infer(
             self.model, table, embed, accelerator=self.accelerator, batch_size=size, advance=advance, read=read
         )
