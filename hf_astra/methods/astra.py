@@ -19,7 +19,8 @@ from .weak import clean_only, finetune, pseudo_phase, weak_targets, with_clean
 if TYPE_CHECKING:
     from ..training.run import Run
 
-MISLEADING = 0.15  # from this doubt on, the probe is asked, and a clean fine-tune would undo what the rules taught
+MISLEADING = 0.15  # from this doubt on, a clean fine-tune would undo what the rules taught
+MOST_SAY = 0.75  # of the probe, beside the teacher
 FINAL_ROWS, FINAL_INSTANCES = 1024, 12_000  # the most that the saved teacher is fitted on
 
 
@@ -65,8 +66,11 @@ def teacher_phase(run: "Run") -> Phase:
     run.score_teacher(teacher)
     taught = sources.label(teacher).logits[: len(sample)]
     if opinion is None:  # where no rule voted there is only the student's word, so the doubted share is left out
-        return replace(pseudo_phase(run, sample, taught, doubt * bool(len(run.clean))), doubt=doubt)
-    return replace(pseudo_phase(run, sample, probe.combine(taught, opinion, doubt, logits, run.clean)), doubt=doubt)
+        phase = pseudo_phase(run, sample, probe.smooth(run, taught), doubt * bool(len(run.clean)))
+    else:
+        mixed = probe.combine(taught, opinion, min(MOST_SAY, 2 * doubt) if len(run.clean) else doubt)
+        phase = pseudo_phase(run, sample, probe.settle_shares(probe.smooth(run, mixed), logits, opinion, run.clean))
+    return replace(phase, doubt=doubt)
 
 
 def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
@@ -75,7 +79,7 @@ def judge_student(run: "Run") -> tuple[float, np.ndarray, torch.Tensor | None]:
     on_columns = run.trainer.student.source == "features"
     least = max(trust.TABLE_DOUBT * on_columns, trust.LOPSIDED_DOUBT * trust.is_lopsided(clean, logits))
     doubt, face_values = trust.doubt(task, clean, sample, logits, least)
-    if doubt < MISLEADING:
+    if not doubt:
         return doubt, face_values, None
     say, rows = trust.rule_weights(task, sample, logits), run.sample_rows()
     if (opinion := probe.ask(run, say)) is None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 PENALTY = 8.0  # of the ridge regression, on features of length 1
 REFITS = 3
 FEWEST_ROWS, MOST_ROWS, MOST_FEATURES = 200, 2**15, 2048  # for one fit
-MOST_SAY = 0.75  # beside the teacher
+SHARPNESS = 3.0  # turns answers with a spread of 1 into the targets of a fit
 VOTE_WEIGHT = 0.3  # of a row's own votes, beside a probe whose answers have a spread of 1
 SPREAD = 2.0  # of the logits that are handed on
 
@@ -31,28 +31,55 @@ class Opinion(NamedTuple):
     logits: torch.Tensor
 
 
+def _features(run: "Run") -> torch.Tensor | None:
+    """Return the probe's inputs for all unlabeled rows. A row's mean features say little of a word or a pair in it."""
+    if isinstance(run.task, Tagging) or run.task.schema.relation or len(run.unlabeled) < FEWEST_ROWS:
+        return None
+    features = run.untrained_features()
+    return features if features is not None and features.shape[1] <= MOST_FEATURES else None
+
+
+def _parts(rows: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(rows), (rows - 1) // MOST_ROWS + 1)
+
+
 def ask(run: "Run", say: np.ndarray) -> Opinion | None:
-    """Return the probe's opinion of all unlabeled rows. A row's mean features say little of a word or a pair in it."""
-    rows = len(run.unlabeled)
-    if isinstance(run.task, Tagging) or run.task.schema.relation or rows < FEWEST_ROWS:
+    """Return the probe's opinion of all unlabeled rows, if there is a probe."""
+    if (features := _features(run)) is None:
         return None
-    if (features := run.untrained_features()) is None or features.shape[1] > MOST_FEATURES:
-        return None
-    parts = np.array_split(np.arange(rows), (rows - 1) // MOST_ROWS + 1)
-    opinions = [second_opinion(features[part], run.unlabeled.votes.take(part), say) for part in parts]
+    opinions = [second_opinion(features[part], run.unlabeled.votes.take(part), say) for part in _parts(len(features))]
     return Opinion(*map(torch.cat, zip(*opinions, strict=True)))
 
 
 def second_opinion(features: torch.Tensor, votes: Votes, say: np.ndarray) -> Opinion:
     """Fit the probe to the vote, and then a few times to its own answers. `say` weighs each rule."""
-    deviations = features.std(0, correction=0)
-    features = torch.nn.functional.normalize((features - features.mean(0)) / (deviations + deviations.mean() + 1e-9))
-    features = torch.cat([features, torch.full((len(features), 1), 10.0)], 1).double()  # an all but free intercept
+    features = _normalized(features)
     tally = torch.from_numpy(voting.tally(votes, say[votes.rule] * voting.rarity(votes)))
     answers = held_out = _left_out(features, torch.from_numpy(voting.rare_vote(say, votes)))
     for _ in range(REFITS):  # a row's own votes now reach it through its neighbours
-        answers = _left_out(features, (3 * (answers + VOTE_WEIGHT * tally)).softmax(1))
+        answers = _left_out(features, (SHARPNESS * (answers + VOTE_WEIGHT * tally)).softmax(1))
     return Opinion(held_out.float(), SPREAD * (answers + VOTE_WEIGHT * tally).float())
+
+
+def smooth(run: "Run", logits: torch.Tensor) -> torch.Tensor:
+    """Return the logits of the round's sample, smoothed. Fixed features would tell their own student nothing new."""
+    if not run.trainer.student.pretrained or len(logits) < FEWEST_ROWS or (features := _features(run)) is None:
+        return logits
+    rows = run.sample_rows()
+    return torch.cat([smoothed(features[rows[part]], logits[part]) for part in _parts(len(rows))])
+
+
+def smoothed(features: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
+    """Average each row's logits with what the other rows' logits foretell of it. Their spread stays as it is."""
+    own = _unit_spread(logits)
+    foretold = _left_out(_normalized(features), (SHARPNESS * own).softmax(1).double())
+    return _spread(logits) * _unit_spread(own + foretold.float())
+
+
+def _normalized(features: torch.Tensor) -> torch.Tensor:
+    deviations = features.std(0, correction=0)
+    features = torch.nn.functional.normalize((features - features.mean(0)) / (deviations + deviations.mean() + 1e-9))
+    return torch.cat([features, torch.full((len(features), 1), 10.0)], 1).double()  # an all but free intercept
 
 
 def _left_out(features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
@@ -67,29 +94,30 @@ def _left_out(features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     return _unit_spread((solved @ (weighted.T @ targets) - leverage * targets) / (1 - leverage))
 
 
+def _spread(logits: torch.Tensor) -> torch.Tensor:
+    return (logits - logits.mean(1, keepdim=True)).std(0, correction=0).mean().clamp(min=1e-3)
+
+
 def _unit_spread(logits: torch.Tensor) -> torch.Tensor:
     """Scale logits so that a sure source and a modest one can be averaged."""
-    centred = logits - logits.mean(1, keepdim=True)
-    return centred / centred.std(0, correction=0).mean().clamp(min=1e-3)
+    return (logits - logits.mean(1, keepdim=True)) / _spread(logits)
 
 
-def combine(
-    teacher: torch.Tensor, opinion: torch.Tensor, doubt: float, student: torch.Tensor, clean: Instances
-) -> torch.Tensor:
-    """Average the teacher's logits with the probe's, which get more say as doubt grows, and settle the class shares.
+def combine(teacher: torch.Tensor, opinion: torch.Tensor, say: float) -> torch.Tensor:
+    """Average the teacher's logits with the probe's, which have this share of the say."""
+    return SPREAD * _unit_spread((1 - say) * _unit_spread(teacher) + say * _unit_spread(opinion))
 
-    The student, the probe and the clean rows can each be far off on a class's share, so the middle one is taken.
-    """
-    say = min(MOST_SAY, 2 * doubt) if len(clean) else doubt
-    mixed = SPREAD * _unit_spread((1 - say) * _unit_spread(teacher) + say * _unit_spread(opinion))
+
+def settle_shares(logits: torch.Tensor, student: torch.Tensor, opinion: torch.Tensor, clean: Instances) -> torch.Tensor:
+    """The student, the probe and the clean rows can each be far off on a class's share, so take the middle one."""
     answers = student.argmax(1), opinion.argmax(1), torch.from_numpy(clean.labels) if len(clean) else opinion.argmax(1)
-    counts = torch.stack([torch.bincount(labels, minlength=mixed.shape[1]) + 0.5 for labels in answers])
-    return _with_shares(mixed, (counts / counts.sum(1, keepdim=True)).median(0).values)
+    counts = torch.stack([torch.bincount(labels, minlength=logits.shape[1]) + 0.5 for labels in answers])
+    return _with_shares(logits, (counts / counts.sum(1, keepdim=True)).median(0).values)
 
 
 def _with_shares(logits: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
     """Shift each class's logits until the classes win about these shares of the rows."""
     shift = torch.zeros_like(shares)
     for _ in range(200):
-        shift += (shares / shares.sum() / (3 * logits + shift).softmax(1).mean(0).clamp(min=1e-6)).log()
-    return logits + shift / 3
+        shift += (shares / shares.sum() / (SHARPNESS * logits + shift).softmax(1).mean(0).clamp(min=1e-6)).log()
+    return logits + shift / SHARPNESS

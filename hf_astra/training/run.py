@@ -15,7 +15,7 @@ from accelerate.utils import broadcast, set_seed
 
 from ..errors import TrainingError
 from ..methods.phase import Method, Phase
-from ..students.inference import View, pooled
+from ..students.inference import View
 from ..tasks import Instances, Task
 from ..teacher import AstraConfig, RANTeacher
 from ..teacher.fitting import Sources, fit_teacher
@@ -48,6 +48,7 @@ class Run:
         score: Scores the student's logits on the validation table.
         on_progress: Called with "phase" or "round" when one has ended.
         restart: Gives the student the weights that it began with.
+        untrained_features: What the student made of each unlabeled row before any training, if anything.
     """
 
     trainer: PhaseTrainer
@@ -60,6 +61,7 @@ class Run:
     score: Callable[[Any, Instances], dict[str, float]]
     on_progress: Callable[[str], None]
     restart: Callable[[], None]
+    untrained_features: Callable[[], torch.Tensor | None]
     fold: int | None = None
     phase: int = 0
     round: int = 0
@@ -69,7 +71,6 @@ class Run:
         self.clean, self.unlabeled = self.corpus.clean, self.corpus.unlabeled
         self._view: tuple[int, View] | None = None
         self._sources: tuple[int, Sources] | None = None
-        self._features: torch.Tensor | None = None
 
     @property
     def seed(self) -> int:
@@ -100,21 +101,6 @@ class Run:
 
     def sample(self) -> Instances:
         return self.unlabeled.take(self.sample_rows())
-
-    def untrained_features(self) -> torch.Tensor | None:
-        """Return what the student made of each unlabeled row before any training, or None if that was nothing."""
-        student, table = self.trainer.student, self.unlabeled
-        if self._features is None and student.pretrained:
-            self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows for the probe")
-            trained = student.snapshot()
-            self.restart()
-            try:
-                self._features = self.trainer.view(table, np.ones(len(table), bool), pooled).embeddings
-            finally:
-                student.restore(trained)
-        elif self._features is None and student.source in ("features", "frozen"):
-            self._features = torch.from_numpy(np.stack([e.inputs["features"] for e in table.examples])).float()
-        return self._features
 
     def view(self, table: Instances, embed: np.ndarray | None = None) -> View:
         self.trainer.progress.begin(f"{self.title}: reading {len(table.rows):,} rows")

@@ -4,6 +4,7 @@ import copy
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import torch
 from ..data.splits import folds
 from ..errors import TrainingError
 from ..methods.phase import Method, clean_phase
+from ..students.inference import pooled
 from ..students.transformer import quietly
 from ..tasks import Instances, Task
 from ..teacher import AstraConfig, RANTeacher
@@ -136,9 +138,26 @@ class Session:
             fold=fold,
             on_progress=lambda event: self._keep(run, event),
             restart=lambda: self.student.restore(self.initial),
+            untrained_features=lambda: self.untrained_features,
         )
         run.execute(self.method)
         return run
+
+    @cached_property
+    def untrained_features(self) -> torch.Tensor | None:
+        """Read the unlabeled rows once, for the main run and the folds. A student with no pretraining has no view."""
+        student, table = self.student, self.setup.corpus.unlabeled
+        if student.source in ("features", "frozen"):
+            return torch.from_numpy(np.stack([example.inputs["features"] for example in table.examples])).float()
+        if not student.pretrained:
+            return None
+        self.trainer.progress.begin(f"reading {len(table.rows):,} rows for the probe")
+        trained = student.snapshot()
+        student.restore(self.initial)
+        try:
+            return self.trainer.view(table, np.ones(len(table), bool), pooled).embeddings
+        finally:
+            student.restore(trained)
 
     def _cross_validate(self, notes: list[str]) -> HeldOut | None:
         """With no validation set, start again on each fold for one short round."""
