@@ -11,7 +11,7 @@ import torch
 
 from ..tasks import Instances
 from ..teacher import RANTeacher
-from . import probe, trust, voting
+from . import lookalikes, probe, trust, voting
 from .phase import Objective, Phase
 from .start import first_phase, scarce_kinds
 from .weak import clean_only, finetune, pseudo_phase, weak_targets, with_clean
@@ -64,7 +64,7 @@ def teacher_phase(run: "Run") -> Phase:
         if opinion is None or len(run.clean):  # with no clean rows, the probe is all the correction that helps
             teacher.doubt_student(doubt, face_values)
     run.score_teacher(teacher)
-    taught = sources.label(teacher).logits[: len(sample)]
+    taught = lookalikes.kept(run, sample, sources.label(teacher).logits[: len(sample)], logits)
     if opinion is None:  # where no rule voted there is only the student's word, so the doubted share is left out
         phase = pseudo_phase(run, sample, probe.smooth(run, taught), doubt * bool(len(run.clean)))
     else:

@@ -48,6 +48,7 @@ class Phase:
         kind: Which settings govern it: the first "clean" phase, a "finetune" on clean rows, or "pseudo"-labels.
         rounds: For "pseudo", how many rounds' worth of steps it stands for.
         brief: For "pseudo", take fewer and smaller steps, as a fold does.
+        masked: For "pseudo", hide some tokens from the student.
         doubt: How far the teacher distrusted the student. Later rounds read it from the history.
     """
 
@@ -56,6 +57,7 @@ class Phase:
     kind: Literal["clean", "finetune", "pseudo"]
     rounds: int = 1
     brief: bool = False
+    masked: bool = True
     doubt: float = 0.0
 
 

@@ -53,7 +53,7 @@ def ask(run: "Run", say: np.ndarray) -> Opinion | None:
 
 def second_opinion(features: torch.Tensor, votes: Votes, say: np.ndarray) -> Opinion:
     """Fit the probe to the vote, and then a few times to its own answers. `say` weighs each rule."""
-    features = _normalized(features)
+    features = normalized(features).double()
     tally = torch.from_numpy(voting.tally(votes, say[votes.rule] * voting.rarity(votes)))
     answers = held_out = _left_out(features, torch.from_numpy(voting.rare_vote(say, votes)))
     for _ in range(REFITS):  # a row's own votes now reach it through its neighbours
@@ -72,14 +72,15 @@ def smooth(run: "Run", logits: torch.Tensor) -> torch.Tensor:
 def smoothed(features: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
     """Average each row's logits with what the other rows' logits foretell of it. Their spread stays as it is."""
     own = _unit_spread(logits)
-    foretold = _left_out(_normalized(features), (SHARPNESS * own).softmax(1).double())
+    foretold = _left_out(normalized(features).double(), (SHARPNESS * own).softmax(1).double())
     return _spread(logits) * _unit_spread(own + foretold.float())
 
 
-def _normalized(features: torch.Tensor) -> torch.Tensor:
+def normalized(features: torch.Tensor) -> torch.Tensor:
+    """Centre and scale features for a ridge regression."""
     deviations = features.std(0, correction=0)
     features = torch.nn.functional.normalize((features - features.mean(0)) / (deviations + deviations.mean() + 1e-9))
-    return torch.cat([features, torch.full((len(features), 1), 10.0)], 1).double()  # an all but free intercept
+    return torch.cat([features, torch.full((len(features), 1), 10.0)], 1)  # an all but free intercept
 
 
 def _left_out(features: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

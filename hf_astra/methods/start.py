@@ -1,5 +1,6 @@
 """ASTRA's first phase, from whichever of clean rows and votes there are."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 
 from ..tasks import Instances, Tagging
-from . import probe, voting
+from . import lookalikes, probe, voting
 from .phase import Objective, Phase
 from .weak import long_phase, pseudo_phase, weak_phase, weak_targets, with_rare_repeated
 
@@ -27,7 +28,9 @@ def _from_rules_alone(run: "Run") -> Phase:
     say = 1 / voting.copies(run.unlabeled.votes)
     if (opinion := probe.ask(run, say)) is not None:
         return long_phase(run, run.unlabeled, pseudo_phase(run, run.unlabeled, opinion.logits).objective)
-    return weak_phase(run, partial(voting.seconded_vote if isinstance(run.task, Tagging) else voting.rare_vote, say))
+    if isinstance(run.task, Tagging):
+        return replace(weak_phase(run, lookalikes.extended(run, partial(voting.seconded_vote, say))), masked=False)
+    return weak_phase(run, partial(voting.rare_vote, say))
 
 
 def first_phase(run: "Run") -> Phase:

@@ -32,6 +32,10 @@ class View:
     embedded: torch.Tensor  # (embedded,) the instances whose embeddings were kept, ascending
 
 
+def _inputs(batch: Batch) -> Batch:
+    return {key: value for key, value in batch.items() if key not in ("positions", "instances")}
+
+
 def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
     """Run the model, which may be wrapped for DDP or LoRA. Embeddings are what its last layer is given."""
     calls: list[tuple[nn.Linear, torch.Tensor]] = []
@@ -42,7 +46,7 @@ def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
     ]
     try:
         with packed(model, batch):
-            logits = model(**{k: v for k, v in batch.items() if k not in ("positions", "instances")}).logits
+            logits = model(**_inputs(batch)).logits
     finally:
         for hook in hooks:
             hook.remove()
@@ -55,12 +59,15 @@ def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
 
 
 def pooled(model: nn.Module, batch: Batch, num_labels: int) -> Output:
-    """Run a transformer on whole rows. Embeddings are its middle and last layers, averaged over a row's tokens."""
-    output = model(**{k: v for k, v in batch.items() if k != "instances"}, output_hidden_states=True)
+    """Run a transformer. Embeddings are its middle and last layers: at each word, or averaged over a row's tokens."""
+    output = model(**_inputs(batch), output_hidden_states=True)
     layers, real = output.get("hidden_states") or output.encoder_hidden_states, batch["attention_mask"][..., None]
     width = real.shape[1]  # a few architectures pad further, and Funnel's upper layers merge tokens
     layers = [layer[:, :width] for layer in layers if layer.shape[1] >= width]
     states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
+    if "positions" in batch:
+        logits, states = (values.flatten(0, 1)[batch["positions"]] for values in (output.logits.float(), states))
+        return Output(logits, states, None)
     return Output(output.logits.float(), (states * real).sum(1) / real.sum(1), None)
 
 

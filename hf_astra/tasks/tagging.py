@@ -51,7 +51,7 @@ class Tagging(Task):
         """Settle each word's type first and the boundary second, so that `B-X` and `I-X` do not cancel."""
         votes = table.votes
         kinds = label_model(replace(votes, labels=self.types, label=self.kinds[votes.label]))
-        kinds[votes.counts == 0, 0] = SILENCE_WEIGHT
+        kinds[(votes.counts == 0) & ~kinds.any(1), 0] = SILENCE_WEIGHT
         if not self.inside.any():
             return torch.from_numpy(kinds).float()
         # A word goes on with its neighbour's entity unless more of that type's votes open one here.
