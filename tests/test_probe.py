@@ -6,14 +6,17 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 from toys import TOPICS, make_trainer, topics, trained, weights
-from transformers import TrainerCallback
+from transformers import BertForSequenceClassification, TrainerCallback
+from transformers.modeling_outputs import SequenceClassifierOutput
 
 from hf_astra.data.schema import infer_schema
 from hf_astra.methods import probe, trust, voting
 from hf_astra.methods.weak import majority
 from hf_astra.rules import add_votes
+from hf_astra.students.inference import pooled
 from hf_astra.tasks import Instances, task_for
-from hf_astra.training.run import Run
+from hf_astra.training.phases import PhaseTrainer
+from hf_astra.training.session import Session
 from hf_astra.votes import Votes
 
 
@@ -57,8 +60,39 @@ def test_a_class_gets_the_middle_of_its_three_shares(shares):
     scores = torch.linspace(-3, 3, 1000)
     student, opinion = (torch.stack([0 * scores, scores - scores.quantile(1 - s)], 1) for s in shares[:2])
     clean = Instances([], None, (np.arange(100) < 100 * shares[2]).astype(int))
-    combined = probe.combine(student, opinion, 0.3, student, clean)
+    combined = probe.settle_shares(probe.combine(student, opinion, 0.6), student, opinion, clean)
     assert combined.argmax(1).float().mean() == pytest.approx(sorted(shares)[1], abs=0.02)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.05])
+def test_smoothing_mends_unsure_labels_and_keeps_a_rare_class(share):
+    rng = np.random.default_rng(0)
+    truth = rng.random(2000) < share
+    features = torch.from_numpy(rng.normal(size=(2000, 40)) + 1.5 * truth[:, None] * (np.arange(40) < 8)).float()
+    logits = torch.from_numpy(np.c_[0 * truth, 4 * truth - 2 + 1.5 * rng.normal(size=2000)]).float()
+    smoothed = probe.smoothed(features, logits)
+    for rows in (truth, ~truth):
+        before, after = ((z.argmax(1).numpy() != truth)[rows].mean() for z in (logits, smoothed))
+        assert after < 0.75 * before
+    assert torch.isclose(smoothed.diff().std(), logits.diff().std(), rtol=0.01)
+
+
+class OwnHead(BertForSequenceClassification):
+    def forward(self, input_ids, attention_mask, token_type_ids):
+        return SequenceClassifierOutput(logits=self.classifier(self.bert(input_ids, attention_mask)[0].mean(1)))
+
+
+def test_every_round_and_fold_is_smoothed_from_one_reading_whatever_the_head(tiny, tmp_path, monkeypatch):
+    smoothed, view, sizes, readers = probe.smoothed, PhaseTrainer.view, [], []
+    monkeypatch.setattr(probe, "smoothed", lambda *given: sizes.append(len(given[1])) or smoothed(*given))
+    monkeypatch.setattr(PhaseTrainer, "view", lambda *given: readers.extend(given[3:]) or view(*given))
+    monkeypatch.setattr(trust, "rules_are_precise", lambda *given: False)
+    settings = {"num_rounds": 2, "num_folds": 2, "unlabeled_sample_size": 800}
+    model = OwnHead.from_pretrained(tiny(), num_labels=3)
+    trainer = trained(model, tmp_path, args=settings, unlabeled_dataset=topics(900, 1), eval_dataset=None)
+    assert sizes == [800, 800, 201, 201]
+    assert readers == [pooled]
+    assert trainer.evaluate(topics(90, 5))["eval_accuracy"] > 0.9
 
 
 def test_a_specific_rule_outvotes_a_catch_all():
@@ -99,20 +133,20 @@ def test_silence_on_a_pair_of_spans_counts_for_no_relation(labels, silence, rela
 def test_the_probe_reads_the_untrained_encoder_and_leaves_the_student_as_it_was(
     tiny, tmp_path, monkeypatch, kind, lora
 ):
-    read, seen = Run.untrained_features, []
+    read, seen = Session.untrained_features.func, []
 
-    def afresh(run):
-        before, run._features = weights(run.trainer), None
-        seen.append(read(run))
-        assert torch.equal(weights(run.trainer), before)
+    def afresh(session):
+        before = weights(session)
+        seen.append(read(session))
+        assert torch.equal(weights(session), before)
         return seen[-1]
 
     monkeypatch.setattr(probe, "MOST_ROWS", 150)
-    monkeypatch.setattr(Run, "untrained_features", afresh)
+    monkeypatch.setattr(Session, "untrained_features", property(afresh))
     data = {"train_dataset": None, "unlabeled_dataset": topics(240, 1), "peft_config": LoraConfig() if lora else None}
     trainer = trained(tiny(kind), tmp_path, args={"max_steps": 40}, **data)
-    assert len(seen) == 2
-    assert torch.equal(*seen)
+    assert len(seen) == 3  # for round 0, and then for the vote and the smoothing of round 1
+    assert torch.equal(seen[0], seen[-1])
     assert trainer.evaluate(topics(90, 5))["eval_accuracy"] > 0.8
 
 

@@ -1,7 +1,7 @@
 """Find the entities that a keyword list misses, with no clean rows to show them.
 
-Taken as `O`, they would teach the student to copy the list. A ridge regression on the untrained encoder's word features
-finds the unvoted words that are used as the listed ones are.
+Taken as `O`, they would teach the student to copy the list. A ridge regression on the untrained encoder's word
+features finds the unvoted words that are used as the listed ones are.
 """
 
 from typing import TYPE_CHECKING
@@ -22,49 +22,48 @@ if TYPE_CHECKING:
 FEWEST_WORDS, MOST_WORDS = 5000, 2**16  # for one fit
 PENALTY = 1 / 400  # of the ridge regression, for each word
 BALANCE = 0.75  # at 1, every type would weigh the same in the fit
-LISTED = 0.7  # a type's rules are a list if they find one-off words under this many times as often as the text has them
+LISTED = 0.7  # a list's share of one-off words is under this many times the text's
 OPEN = 0.5  # lookalikes for each voted word. With fewer, the list is complete, as one of the weekdays is
 
 
 def extended(run: "Run", label_model: LabelModel) -> LabelModel:
     """Return a label model for the unlabeled words that also labels lookalikes. The student must be untrained."""
     table = run.unlabeled
-    if not _can_have(run):
+    if not len(listed := _listed(run)):
         return label_model
 
     def label(votes: Votes) -> np.ndarray:
+        run.trainer.progress.begin(f"{run.title}: reading {len(table.rows):,} rows for lookalikes")
         answers = label_model(votes)
-        if len(kinds := listed_kinds(word_ids(table), answers.argmax(1))):
-            run.trainer.progress.begin(f"{run.title}: reading {len(table.rows):,} rows for lookalikes")
-            for rows in np.array_split(np.arange(len(table.rows)), min(len(table) // MOST_WORDS + 1, len(table.rows))):
-                part, words = table.take(rows), slice(*table.row_offsets[[rows[0], rows[-1] + 1]])
-                features = run.trainer.view(part, np.ones(len(part), bool), pooled).embeddings
-                found = lookalikes(features, answers[words].argmax(1), part.votes.counts == 0, kinds)
-                answers[words][found > 0, found[found > 0]] = 1
+        part_of_row = table.row_offsets[:-1] * (len(table) // MOST_WORDS + 1) // len(table)
+        for number in np.unique(part_of_row[table.row]):
+            part = table.take(np.flatnonzero(part_of_row == number))
+            words = np.flatnonzero(part_of_row[table.row] == number)
+            features = run.trainer.view(part, np.ones(len(part), bool), pooled).embeddings
+            found = lookalikes(features, answers[words].argmax(1), part.votes.counts == 0, listed)
+            answers[words[found > 0], found[found > 0]] = 1
         return answers
 
     return label
 
 
 def kept(run: "Run", sample: Instances, teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor:
-    """Return a round's logits. A list's silence says little, so there the student's stand in for the teacher's."""
-    kinds, table = run.task.kinds, run.unlabeled
-    if not _can_have(run):
+    """Return a round's logits. The teacher would take a list's silence for `O`, so there the student's stand."""
+    if not len(listed := _listed(run)):
         return teacher
-    listed = listed_kinds(word_ids(table), kinds[weak_targets(run).argmax(1)])
-    likeliest = kinds[kinds > 0][student[:, kinds > 0].argmax(1)]
+    kinds = run.task.kinds
+    likeliest = kinds[kinds > 0][student[:, kinds > 0].argmax(1).numpy()]
     unheard = torch.from_numpy((sample.votes.counts == 0) & np.isin(likeliest, listed))
     return torch.where(unheard[:, None], student / run.teacher_config.student_temperature, teacher)
 
 
-def _can_have(run: "Run") -> bool:
-    tagger = isinstance(run.task, Tagging) and run.trainer.student.pretrained
-    return tagger and not len(run.clean) and len(run.unlabeled) >= FEWEST_WORDS
-
-
-def word_ids(table: Instances) -> np.ndarray:
-    """Tell words apart by their first piece."""
-    return np.concatenate([example.inputs["input_ids"][example.positions] for example in table.examples])
+def _listed(run: "Run") -> np.ndarray:
+    """Return the types that may have lookalikes in this run. Words are told apart by their first piece."""
+    table, tagger = run.unlabeled, isinstance(run.task, Tagging) and run.trainer.student.pretrained
+    if not tagger or len(run.clean) or len(table) < FEWEST_WORDS:
+        return np.zeros(0, int)
+    words = np.concatenate([example.inputs["input_ids"][example.positions] for example in table.examples])
+    return listed_kinds(words, run.task.kinds[weak_targets(run).argmax(1)])
 
 
 def listed_kinds(words: np.ndarray, kinds: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""A second opinion on the unlabeled rows, which owes nothing to the clean ones.
+"""A second opinion on the unlabeled rows, from a linear model on the untrained encoder's features.
 
-The probe is a linear model on the untrained encoder's features, fitted to the rules' vote. It is too stiff to learn
-the rules' keywords by heart, so it finds what the voted rows have in common, and is often right where they are wrong.
+The probe is too stiff to learn keywords or rows by heart. Fitted to the rules' vote, or to a round's labels, it finds
+what the rows of a class have in common, and is often right where those labels are wrong.
 """
 
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,6 +34,9 @@ class Opinion(NamedTuple):
 def _features(run: "Run") -> torch.Tensor | None:
     """Return the probe's inputs for all unlabeled rows. A row's mean features say little of a word or a pair in it."""
     if isinstance(run.task, Tagging) or run.task.schema.relation or len(run.unlabeled) < FEWEST_ROWS:
+        return None
+    student = run.trainer.student
+    if student.pretrained and 2 * student.model.config.hidden_size > MOST_FEATURES:  # known without reading a row
         return None
     features = run.untrained_features()
     return features if features is not None and features.shape[1] <= MOST_FEATURES else None
@@ -109,7 +112,9 @@ def combine(teacher: torch.Tensor, opinion: torch.Tensor, say: float) -> torch.T
     return SPREAD * _unit_spread((1 - say) * _unit_spread(teacher) + say * _unit_spread(opinion))
 
 
-def settle_shares(logits: torch.Tensor, student: torch.Tensor, opinion: torch.Tensor, clean: Instances) -> torch.Tensor:
+def settle_shares(
+    logits: torch.Tensor, student: torch.Tensor, opinion: torch.Tensor, clean: Instances
+) -> torch.Tensor:
     """The student, the probe and the clean rows can each be far off on a class's share, so take the middle one."""
     answers = student.argmax(1), opinion.argmax(1), torch.from_numpy(clean.labels) if len(clean) else opinion.argmax(1)
     counts = torch.stack([torch.bincount(labels, minlength=logits.shape[1]) + 0.5 for labels in answers])

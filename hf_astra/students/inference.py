@@ -58,17 +58,17 @@ def forward(model: nn.Module, batch: Batch, num_labels: int) -> Output:
     return Output(logits.float(), embeddings.float(), head)
 
 
-def pooled(model: nn.Module, batch: Batch, num_labels: int) -> Output:
-    """Run a transformer. Embeddings are its middle and last layers: at each word, or averaged over a row's tokens."""
-    output = model(**_inputs(batch), output_hidden_states=True)
-    layers, real = output.get("hidden_states") or output.encoder_hidden_states, batch["attention_mask"][..., None]
+def pooled(model: Any, batch: Batch, num_labels: int) -> Output:
+    """Run a transformer's body. Embeddings are its middle and last layers, at each word or averaged over a row."""
+    encoder = (model.get_base_model() if hasattr(model, "peft_config") else model).base_model
+    encoder = encoder.get_encoder() if model.config.is_encoder_decoder else encoder
+    layers = encoder(**_inputs(batch), output_hidden_states=True, return_dict=True).hidden_states
+    real = batch["attention_mask"][..., None]
     width = real.shape[1]  # a few architectures pad further, and Funnel's upper layers merge tokens
     layers = [layer[:, :width] for layer in layers if layer.shape[1] >= width]
     states = torch.cat([layers[len(layers) // 2], layers[-1]], 2).float()
-    if "positions" in batch:
-        logits, states = (values.flatten(0, 1)[batch["positions"]] for values in (output.logits.float(), states))
-        return Output(logits, states, None)
-    return Output(output.logits.float(), (states * real).sum(1) / real.sum(1), None)
+    states = states.flatten(0, 1)[batch["positions"]] if "positions" in batch else (states * real).sum(1) / real.sum(1)
+    return Output(states.new_zeros(len(states), num_labels), states, None)
 
 
 def batches_by_length(lengths: np.ndarray, budget: int, most: int | None = None) -> list[np.ndarray]:

@@ -41,7 +41,7 @@ class AstraTrainingArguments(TrainingArguments):
     unlabeled_sample_size: int | None = flag("Unlabeled rows labelled in each round.")
     soft_labels: bool = flag("Train on the teacher's probabilities, not on its best class.", True)
     pseudo_label_temperature: float = flag("Under 1, sharpens the teacher's probabilities.", 0.5)
-    mask_probability: float = flag("The share of tokens hidden from the student on pseudo-labels.", 0.15)
+    mask_probability: float = flag("The share of tokens hidden on pseudo-labels. Relations hide none.", 0.15)
     rule_share: float = flag("Use only this share of the rules, drawn by the seed.", 1.0)
 
     clean_learning_rate: float | None = flag("Peak learning rate on the clean rows.")

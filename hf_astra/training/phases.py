@@ -99,9 +99,10 @@ class PhaseTrainer(Trainer):
         size = self.args.per_device_eval_batch_size
         # An evaluation in the middle of a phase leaves that phase's bar alone.
         advance = (lambda share: None) if self.is_in_train else self.progress.advance
-        return infer(
-            self.model, table, embed, accelerator=self.accelerator, batch_size=size, advance=advance, read=read
-        )
+        with self.accelerator.autocast():  # around all batches, so that the weights are cast once
+            return infer(
+                self.model, table, embed, accelerator=self.accelerator, batch_size=size, advance=advance, read=read
+            )
 
     def get_train_dataloader(self) -> DataLoader:
         parts = range(len(self._steps) * self.args.gradient_accumulation_steps)

@@ -2,12 +2,12 @@
 # to about three hours of one CPU core.
 datasets:
   trec: {model_name_or_path: &classifier sentence-transformers/all-mpnet-base-v2, metric: accuracy}
-  sms: {model_name_or_path: *classifier, num_rounds: 1}
-  youtube: {model_name_or_path: *classifier, metric: accuracy, num_rounds: 1}
+  sms: {model_name_or_path: *classifier}
+  youtube: {model_name_or_path: *classifier, metric: accuracy}
   census: {student: features, num_clean: 83, metric: accuracy}
   mitr: {model_name_or_path: &tagger FacebookAI/roberta-base, unlabeled_sample_size: 1024}
-  spouse: {model_name_or_path: *classifier, num_clean: 100, num_rounds: 1, max_length: 80, max_test_samples: 1500}
-  agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, num_rounds: 1, max_test_samples: 1500}
+  spouse: {model_name_or_path: *classifier, num_clean: 100, max_length: 80, max_test_samples: 1500}
+  agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, max_test_samples: 1500}
   imdb:
     model_name_or_path: *classifier
     num_clean: 40

@@ -12,6 +12,7 @@ from hf_astra.errors import TrainingError
 from hf_astra.methods.phase import Objective, Phase
 from hf_astra.rules import KeywordRule
 from hf_astra.training import judging
+from hf_astra.training.phases import PhaseTrainer
 
 
 @pytest.mark.parametrize("ruled", [(), ("food",), ("food", "tech")])
@@ -292,3 +293,22 @@ def test_validation_labels_are_trained_on_only_when_asked(tiny, tmp_path):
 def test_settings_that_cannot_work_are_refused_at_once(tmp_path, setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         AstraTrainingArguments(str(tmp_path), **setting)
+
+
+@pytest.mark.parametrize(("case", "rounds"), [("texts", {1}), ("relations", set()), ("words with no labels", {1})])
+def test_tokens_are_hidden_on_a_teachers_labels_but_never_from_a_relation(tiny, tmp_path, monkeypatch, case, rounds):
+    data = {"tagging": True, "train_dataset": None} if case.startswith("words") else {}
+    if case == "relations":
+        spans = {"span1": [0, 1], "span2": [2, 3]}
+        data = {f"{name}_dataset": topics(30).map(lambda _: spans) for name in ("train", "unlabeled", "eval")}
+    trainer, hidden, loss = make_trainer(tiny(), tmp_path, **data), set(), PhaseTrainer.compute_loss
+
+    def watched(self, model, inputs, *args, **kwargs):
+        if (inputs["input_ids"] == self.student.encoder.mask_id).any():
+            hidden.add(self.marks["round"])
+        return loss(self, model, inputs, *args, **kwargs)
+
+    monkeypatch.setattr(PhaseTrainer, "compute_loss", watched)
+    trainer.train()
+    assert len(trainer.results["rounds"]) == 2
+    assert hidden == rounds
