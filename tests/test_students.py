@@ -6,7 +6,7 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig, PeftModel
 from toys import TOPICS, WORDS, make_trainer, sentences, topics, trained
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, XLNetConfig
 
 from hf_astra import InputError, Predictor
 from hf_astra.data.schema import Columns
@@ -37,6 +37,19 @@ def test_each_architecture_trains_and_its_export_gives_the_live_logits(tiny, tmp
     assert lora == any("lora_B" in name and weight.any() for name, weight in trainer.student.trainable().items())
     assert_saved_equals_live(trainer, tmp_path, (sentences if tagging else topics)(9, 4))
     assert not (tmp_path / "adapter_config.json").exists()
+
+
+def test_xlnet_tags_but_is_refused_as_a_classifier(tiny, tmp_path):
+    tokenizer, model = AutoTokenizer.from_pretrained(tiny("roberta")), str(tmp_path / "xlnet")
+    tokenizer.save_pretrained(model)
+    AutoModel.from_config(XLNetConfig(vocab_size=len(tokenizer), d_model=32, n_layer=1, n_head=2)).save_pretrained(
+        model
+    )
+    with pytest.raises(InputError, match="'xlnet' classifies by the last position"):
+        make_trainer(model, tmp_path / "out")
+    trainer = trained(model, tmp_path / "out", True, {"max_steps": 3, "save_strategy": "no"})
+    assert trainer.evaluate()["eval_entity_f1"] > 0.5
+    assert_saved_equals_live(trainer, tmp_path / "out", sentences(9, 4))
 
 
 @pytest.mark.parametrize("kind", ["modernbert", "distilbert"])

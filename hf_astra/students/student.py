@@ -63,8 +63,11 @@ class Student:
         return [weight for weight in model.parameters() if id(weight) not in below]
 
     def mask(self, batch: Batch, probability: float, rng: np.random.Generator) -> None:
-        """Hide some tokens, so that the student must find the label in the rest. Special tokens stay."""
-        if self.encoder.mask_id is not None and probability:
+        """Hide some tokens, so that the student must find the label in the rest. Special tokens stay.
+
+        A relation stays whole: it often hangs on one word or marker, and hiding that would make its label wrong.
+        """
+        if self.encoder.mask_id is not None and probability and not self.schema.relation:
             ids = batch["input_ids"].numpy()
             ordinary = ~np.isin(ids, self.encoder.tokenizer.all_special_ids)
             ids[ordinary & (rng.random(ids.shape) < probability)] = self.encoder.mask_id

@@ -60,7 +60,7 @@ def load_tokenizer(config: Any, given: Any, max_length: int | None) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(config.name_or_path) if given is None else copy.deepcopy(given)
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"{config.name_or_path} holds no tokenizer. Save one there, or pass processing_class.")
-    positions = getattr(config, "max_position_embeddings", None) or LONGEST_WINDOW
+    positions = max(0, getattr(config, "max_position_embeddings", None) or 0) or LONGEST_WINDOW  # XLNet says -1
     positions -= 2 * (config.model_type in ("roberta", "xlm-roberta", "camembert", "mpnet"))  # they count from 2
     if max_length and max_length > positions:
         raise InputError(f"max_length is {max_length}, but this model reads at most {positions} tokens.")
@@ -77,6 +77,11 @@ def label_maps(schema: Schema) -> dict[str, Any]:
 def build(model: Any, schema: Schema, tokenizer: Any, freeze_embeddings: bool, peft_config: Any) -> Student:
     """Load a name or folder with a head for the task, or check that a given model has one."""
     config = load_config(model)
+    if schema.task != "tagging" and getattr(config, "summary_type", None) == "last":
+        raise InputError(
+            f"The model type {config.model_type!r} classifies by the last position, which is padding in a batch. "
+            "Choose another encoder."
+        )
     known = [config.id2label[i] for i in range(config.num_labels)]
     new: set[str] = set()
     if isinstance(model, str | os.PathLike):

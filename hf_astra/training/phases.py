@@ -118,8 +118,7 @@ class PhaseTrainer(Trainer):
         ]
         batch = self._phase.table.batch(mine if len(mine) else examples[:1])  # every process must run a backward pass
         batch["scale"] = torch.tensor(bool(len(mine)) * args.world_size / float(self._step_weights[examples].sum()))
-        # A relation often hangs on one word or marker, and hiding that would only make its label wrong.
-        if self._phase.kind == "pseudo" and self._phase.masked and not self.student.schema.relation:
+        if self._phase.kind == "pseudo" and self._phase.masked:
             noise = np.random.default_rng([self._seed, number, args.process_index])
             self.student.mask(batch, args.mask_probability, noise)
         return batch
