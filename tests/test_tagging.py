@@ -61,6 +61,12 @@ def test_rules_that_differ_only_on_the_boundary_do_not_cancel():
     assert [TAGS[i] for i in TASK.decode(TASK.weak_targets(table, majority), table)] == ["B-X", "I-X", "O"]
 
 
+def test_an_unvoted_word_that_is_given_a_type_opens_the_voted_entity_after_it():
+    table = table_of(4, votes=[[None, "B-X", "B-X", None]])
+    targets = TASK.weak_targets(table, lambda votes: np.eye(3)[[1, 1, 1, 0]])
+    assert [TAGS[i] for i in TASK.decode(targets, table)] == ["B-X", "I-X", "B-X", "O"]
+
+
 def test_scores_count_whole_entities_and_the_bootstrap_counts_the_same():
     table = table_of(3, 2, labels=["B-X", "I-X", "B-Y", "B-X", "O"])
     predicted = np.array([1, 0, 3, 1, 3])  # one cut short, two right, one false

@@ -54,9 +54,11 @@ class Tagging(Task):
         kinds[(votes.counts == 0) & ~kinds.any(1), 0] = SILENCE_WEIGHT
         if not self.inside.any():
             return torch.from_numpy(kinds).float()
-        # A word goes on with its neighbour's entity unless more of that type's votes open one here.
+        # A word goes on with its neighbour's entity unless more of that type's votes open one here. Rules that
+        # missed the neighbour cannot know where the entity opens.
         balance = np.zeros_like(kinds)
         np.add.at(balance, (votes.instance, self.kinds[votes.label]), np.where(self.inside[votes.label], 1, -1))
+        balance[np.roll(votes.counts == 0, 1)] = 0
         goes_on = (balance >= 0) & (_previous(kinds.argmax(1), table)[:, None] == np.arange(len(self.types)))
         goes_on[:, 0] = False
         return torch.from_numpy(kinds[:, self.kinds] * (goes_on[:, self.kinds] == self.inside)).float()
