@@ -28,7 +28,7 @@ def weak_targets(run: "Run", label_model: LabelModel = majority) -> torch.Tensor
 
 
 def long_phase(run: "Run", table: Instances, objective: Objective) -> Phase:
-    """A baseline gets the unlabeled rows, and the steps, of all ASTRA's rounds at once."""
+    """A baseline gets the unlabeled rows, and the steps, of all ASTRA's planned rounds at once."""
     return Phase(table, objective, "pseudo", max(1, run.num_rounds))
 
 

@@ -11,6 +11,7 @@ from ..data.arguments import flag
 from ..errors import InputError, nearest
 
 STUDENTS = ("transformer", "frozen", "features", "bag_of_words", "bilstm")
+USUAL_ROUNDS, EXTRA_ROUNDS = 2, 2
 _ABOVE_ZERO = (
     "learning_rate num_train_epochs per_device_train_batch_size per_device_eval_batch_size max_length patience "
     "unlabeled_sample_size pseudo_label_temperature clean_learning_rate clean_steps clean_batch_size "
@@ -36,7 +37,7 @@ class AstraTrainingArguments(TrainingArguments):
     bf16: bool | None = flag("Use bfloat16. Default: where the GPU or CPU has instructions for it.")
 
     method: str = flag("The training method: astra, clean, weak_then_clean or another baseline.", "astra")
-    num_rounds: int = flag("The most self-training rounds.", 2)
+    num_rounds: int | None = flag("The most self-training rounds. Default: 2, or 4 while a tagger keeps improving.")
     patience: int = flag("Stop after this many rounds without a better validation score.", 2)
     unlabeled_sample_size: int | None = flag("Unlabeled rows labelled in each round.")
     soft_labels: bool = flag("Train on the teacher's probabilities, not on its best class.", True)
@@ -92,6 +93,11 @@ class AstraTrainingArguments(TrainingArguments):
         self._n_gpu: int = min(self._n_gpu, 1)  # several GPUs take `accelerate launch`, never DataParallel
         if int(os.environ.get("WORLD_SIZE", 1)) > self.world_size:
             raise InputError("The processes were not connected. Start them with `accelerate launch` or `torchrun`.")
+
+    @property
+    def planned_rounds(self) -> int:
+        """The rounds for which unlabeled rows are drawn. Any extra ones use those rows again."""
+        return USUAL_ROUNDS if self.num_rounds is None else self.num_rounds
 
     def _check(self) -> None:
         for name in _ABOVE_ZERO.split():

@@ -16,9 +16,10 @@ from accelerate.utils import broadcast, set_seed
 from ..errors import TrainingError
 from ..methods.phase import Method, Phase
 from ..students.inference import View
-from ..tasks import Instances, Task
+from ..tasks import Instances, Tagging, Task
 from ..teacher import AstraConfig, RANTeacher
 from ..teacher.fitting import Sources, fit_teacher
+from .arguments import EXTRA_ROUNDS
 from .corpus import Corpus
 from .phases import PhaseTrainer
 
@@ -200,19 +201,32 @@ class Run:
 
     def rounds(self) -> Iterator[int]:
         """Count the self-training rounds, until `num_rounds` or until patience runs out."""
-        while self.round <= self.num_rounds and len(self.unlabeled):
+        while (self.round <= self.num_rounds or self._earned_another()) and len(self.unlabeled):
             if self.round - 1 - self.best_round(self.round) >= self.args.patience:
                 return
             yield self.round
 
+    def _earned_another(self) -> bool:
+        """Taggers level off later than classifiers, so by default one goes on while each round sets a new best."""
+        free = self.args.num_rounds is None and isinstance(self.task, Tagging) and self._validated
+        if not free or self.round > self.num_rounds + EXTRA_ROUNDS:
+            return False
+        *earlier, last = map(self._standing, self.history.rounds[: self.round])
+        return last > max(earlier)
+
     def best_round(self, among: int | None = None) -> int:
         """Return the round with the best validation score. With no score, or a tie, later is better."""
+        rounds = self.history.rounds[:among]
+        return max(reversed(rounds), key=self._standing)["round"] if self._validated else len(rounds) - 1
+
+    @property
+    def _validated(self) -> bool:
+        return self.fold is None and self.corpus.validation is not None
+
+    def _standing(self, record: dict[str, Any]) -> tuple[bool, float]:
         name = (self.args.metric_for_best_model or self.task.metric).removeprefix("eval_")
         sign = -1 if self.args.greater_is_better is False else 1
-        rounds = self.history.rounds[:among]
-        if self.fold is not None or self.corpus.validation is None:
-            return len(rounds) - 1
-        return max(rounds, key=lambda r: ("collapse" not in r, sign * r["student"][name], r["round"]))["round"]
+        return "collapse" not in record, sign * record["student"][name]
 
     def _collapse(self) -> str | None:
         """Return what to tell the user if the student gives one answer to everything."""

@@ -67,6 +67,7 @@ class Session:
             "the model": str([(name, *weight.shape) for name, weight in self.student.trainable().items()]),
             "teacher_config": teacher_config.to_json_string().partition('"transformers_version"')[0],
             **{name: str(value) for name, value in settings.items()},
+            "num_rounds": str(self.args.planned_rounds),
         }
 
     def resume(self, folder: Path) -> None:
@@ -78,7 +79,7 @@ class Session:
     def train(self) -> tuple[dict[str, Any], RANTeacher | None]:
         """Train, leave the student that is kept in the live model, and return what happened and its teacher."""
         corpus = self.setup.corpus
-        run = self._run("main", corpus, self.args.num_rounds, self.setup.sample_size)
+        run = self._run("main", corpus, self.args.planned_rounds, self.setup.sample_size)
         rounds, notes = run.history.rounds, list(run.history.notes)
         if not rounds:
             raise TrainingError(notes[-1])

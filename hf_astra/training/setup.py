@@ -93,13 +93,12 @@ def set_up(
                 datasets[name] = prepare(labeled, schema, rules, titles[name])
     sample_size = args.unlabeled_sample_size or SAMPLE_SIZES.get(kind, SMALL_STUDENT_SAMPLE_SIZE)
     if method.teacher or "unlabeled" in method.needs:
-        pool = draw_pool(
-            loose, sample_size * max(1, args.num_rounds), schema, rules, args.seed, titles.get("unlabeled", "train")
-        )
+        rounds = max(1, args.planned_rounds)
+        pool = draw_pool(loose, sample_size * rounds, schema, rules, args.seed, titles.get("unlabeled", "train"))
         if pool is not None:
             if schema.task == "tagging" and not args.unlabeled_sample_size:
                 sample_size = min(sample_size, int(SAMPLE_WORDS / max(1, word_counts(pool).mean())) + 1)
-            datasets["unlabeled"] = take_rows(pool, np.arange(min(len(pool), sample_size * max(1, args.num_rounds))))
+            datasets["unlabeled"] = take_rows(pool, np.arange(min(len(pool), sample_size * rounds)))
     present = {
         "clean": "train" in datasets,
         "unlabeled": "unlabeled" in datasets,

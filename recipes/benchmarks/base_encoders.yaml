@@ -5,7 +5,7 @@ datasets:
   sms: {model_name_or_path: *classifier}
   youtube: {model_name_or_path: *classifier, metric: accuracy}
   census: {student: features, num_clean: 83, metric: accuracy}
-  mitr: {model_name_or_path: &tagger FacebookAI/roberta-base, unlabeled_sample_size: 1024}
+  mitr: {model_name_or_path: &tagger FacebookAI/roberta-base}
   spouse: {model_name_or_path: *classifier, num_clean: 100, max_length: 80, max_test_samples: 1500}
   agnews: {model_name_or_path: *classifier, num_clean: 80, metric: accuracy, max_test_samples: 1500}
   imdb:
@@ -27,7 +27,7 @@ datasets:
     max_validation_samples: 200
     max_test_samples: 500
   conll: {model_name_or_path: *tagger, num_clean: 180}
-  ncbi: {model_name_or_path: *tagger, num_clean: 60, num_rounds: 1}
+  ncbi: {model_name_or_path: *tagger, num_clean: 60}
   wikigold: {model_name_or_path: *tagger, num_clean: 360}
   laptopreview: {model_name_or_path: *tagger, num_clean: 150}
 methods: [clean, astra]

@@ -6,6 +6,7 @@ import multiprocessing
 import shutil
 import signal
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
@@ -48,6 +49,23 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_loses_one_phase_at_most(tiny,
     assert torch.equal(weights(resumed), weights(whole))
     assert (count.steps, resumed.state.global_step) == (left, whole.state.global_step)
     assert resumed.results["did_rules_help"] == whole.results["did_rules_help"]
+
+
+def test_a_tagger_resumes_into_its_extra_rounds_even_from_a_checkpoint_that_says_two(tiny, tmp_path):
+    def trainer(name, num_rounds, scores, **given):
+        scores, args = iter(scores), {"num_rounds": num_rounds, "max_steps": 4, "metric_for_best_model": "mine"}
+        given["compute_metrics"] = lambda prediction: {"mine": next(scores)}
+        return make_trainer(tiny(), tmp_path / name, True, args, **given)
+
+    (whole := trainer("whole", None, range(5))).train()
+    ends = np.cumsum([phase["steps"] for phase in whole.results["phases"]])
+    with pytest.raises(KeyboardInterrupt):  # in round 2, with 0.1.0's default
+        trainer("broken", 2, range(2), callbacks=[Fail(ends[2] + 1)]).train()
+    with pytest.raises(KeyboardInterrupt):  # in round 4
+        trainer("broken", None, range(2, 4), callbacks=[Fail(ends[6] + 1)]).train(resume_from_checkpoint=True)
+    (resumed := trainer("broken", None, [4])).train(resume_from_checkpoint=True)
+    assert resumed.results["best_round"] == 4
+    assert torch.equal(weights(resumed), weights(whole))
 
 
 def test_kill_9_between_any_two_writes_leaves_a_run_that_resumes(tiny, tmp_path):

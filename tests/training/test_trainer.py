@@ -118,6 +118,30 @@ def test_the_best_round_is_kept_and_patience_ends_the_run(tiny, tmp_path):
     assert torch.equal(weights(trainer), states[1])
 
 
+@pytest.mark.parametrize(
+    ("tagging", "num_rounds", "scores"),
+    [
+        (True, None, [1, 2, 3, 4, 5]),
+        (True, None, [1, 2, 3, 2]),
+        (True, None, [1, 3, 2]),
+        (True, None, [1, 2, 2]),
+        (True, 2, [1, 2, 3]),
+        (False, None, [1, 2, 3]),
+    ],
+)
+def test_by_default_a_tagger_gets_up_to_four_rounds_while_it_improves(tiny, tmp_path, tagging, num_rounds, scores):
+    scripted = iter([*scores, 9, 10])
+    args = {"num_rounds": num_rounds, "max_steps": 2, "metric_for_best_model": "mine"}
+    trainer = trained(tiny(), tmp_path, tagging, args, compute_metrics=lambda prediction: {"mine": next(scripted)})
+    assert [record["student"]["mine"] for record in trainer.results["rounds"]] == scores
+
+
+def test_a_tagger_with_no_validation_set_gets_two_rounds_and_folds_of_one(tiny, tmp_path):
+    args = {"num_rounds": None, "num_folds": 2, "max_steps": 2}
+    phases = trained(tiny(), tmp_path, True, args, eval_dataset=None).results["phases"]
+    assert {phase["run"]: phase["round"] for phase in phases} == {"main": 2, "fold 1": 1, "fold 2": 1}
+
+
 class Wreck(TrainerCallback):
     """Spoils the student's last layer at every step from some step on."""
 
