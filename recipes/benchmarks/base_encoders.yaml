@@ -1,5 +1,5 @@
 # One base-size encoder for classification and one for tagging, at the papers' clean-set sizes. The caps fit the whole
-# to about three hours of one CPU core.
+# to about four hours of one CPU core.
 datasets:
   trec: {model_name_or_path: &classifier sentence-transformers/all-mpnet-base-v2, metric: accuracy}
   sms: {model_name_or_path: *classifier}
