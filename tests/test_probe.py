@@ -55,15 +55,6 @@ def test_constant_features_and_a_class_with_no_rule_give_finite_logits():
     assert probe.second_opinion(torch.ones(240, 5), votes, np.ones(1)).logits.isfinite().all()
 
 
-@pytest.mark.parametrize("shares", [(0.8, 0.5, 0.45), (0.15, 0.1, 0.5), (0.02, 0.45, 0.1)])
-def test_a_class_gets_the_middle_of_its_three_shares(shares):
-    scores = torch.linspace(-3, 3, 1000)
-    student, opinion = (torch.stack([0 * scores, scores - scores.quantile(1 - s)], 1) for s in shares[:2])
-    clean = Instances([], None, (np.arange(100) < 100 * shares[2]).astype(int))
-    combined = probe.settle_shares(probe.combine(student, opinion, 0.6), student, opinion, clean)
-    assert combined.argmax(1).float().mean() == pytest.approx(sorted(shares)[1], abs=0.02)
-
-
 @pytest.mark.parametrize("share", [0.5, 0.05])
 def test_smoothing_mends_unsure_labels_and_keeps_a_rare_class(share):
     rng = np.random.default_rng(0)

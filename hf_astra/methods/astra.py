@@ -11,7 +11,7 @@ import torch
 
 from ..tasks import Instances
 from ..teacher import RANTeacher
-from . import lookalikes, probe, trust, voting
+from . import lookalikes, probe, shares, trust, voting
 from .phase import Objective, Phase
 from .start import first_phase, scarce_kinds
 from .weak import clean_only, finetune, pseudo_phase, weak_targets, with_clean
@@ -65,11 +65,13 @@ def teacher_phase(run: "Run") -> Phase:
             teacher.doubt_student(doubt, face_values)
     run.score_teacher(teacher)
     taught = lookalikes.kept(run, sample, sources.label(teacher).logits[: len(sample)], logits)
+    if teacher.config.aggregation == "evidence":
+        taught = shares.of_relations(run, sample, taught, logits)
     if opinion is None:  # where no rule voted there is only the student's word, so the doubted share is left out
         phase = pseudo_phase(run, sample, probe.smooth(run, taught), doubt * bool(len(run.clean)))
     else:
         mixed = probe.combine(taught, opinion, min(MOST_SAY, 2 * doubt) if len(run.clean) else doubt)
-        phase = pseudo_phase(run, sample, probe.settle_shares(probe.smooth(run, mixed), logits, opinion, run.clean))
+        phase = pseudo_phase(run, sample, shares.settled(probe.smooth(run, mixed), logits, opinion, run.clean))
     return replace(phase, doubt=doubt)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import torch
 
-from ..tasks import Instances, Tagging
+from ..tasks import Tagging
 from ..votes import Votes
 from . import voting
 
@@ -110,20 +110,3 @@ def _unit_spread(logits: torch.Tensor) -> torch.Tensor:
 def combine(teacher: torch.Tensor, opinion: torch.Tensor, say: float) -> torch.Tensor:
     """Average the teacher's logits with the probe's, which have this share of the say."""
     return SPREAD * _unit_spread((1 - say) * _unit_spread(teacher) + say * _unit_spread(opinion))
-
-
-def settle_shares(
-    logits: torch.Tensor, student: torch.Tensor, opinion: torch.Tensor, clean: Instances
-) -> torch.Tensor:
-    """The student, the probe and the clean rows can each be far off on a class's share, so take the middle one."""
-    answers = student.argmax(1), opinion.argmax(1), torch.from_numpy(clean.labels) if len(clean) else opinion.argmax(1)
-    counts = torch.stack([torch.bincount(labels, minlength=logits.shape[1]) + 0.5 for labels in answers])
-    return _with_shares(logits, (counts / counts.sum(1, keepdim=True)).median(0).values)
-
-
-def _with_shares(logits: torch.Tensor, shares: torch.Tensor) -> torch.Tensor:
-    """Shift each class's logits until the classes win about these shares of the rows."""
-    shift = torch.zeros_like(shares)
-    for _ in range(200):
-        shift += (shares / shares.sum() / (SHARPNESS * logits + shift).softmax(1).mean(0).clamp(min=1e-6)).log()
-    return logits + shift / SHARPNESS
