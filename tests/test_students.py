@@ -39,6 +39,15 @@ def test_each_architecture_trains_and_its_export_gives_the_live_logits(tiny, tmp
     assert not (tmp_path / "adapter_config.json").exists()
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_no_student_takes_kernels_from_the_hub(tiny, tmp_path, loaded):
+    model = AutoModelForSequenceClassification.from_pretrained(tiny(), num_labels=3) if loaded else tiny()
+    trainer = trained(model, tmp_path, args={"clean_steps": 2}, **NO_WEAK)
+    trainer.save_model()
+    assert not trainer.student.model.use_kernels
+    assert not Predictor.from_pretrained(tmp_path).student.model.use_kernels
+
+
 def test_xlnet_tags_but_is_refused_as_a_classifier(tiny, tmp_path):
     tokenizer, model = AutoTokenizer.from_pretrained(tiny("roberta")), str(tmp_path / "xlnet")
     tokenizer.save_pretrained(model)

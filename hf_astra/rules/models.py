@@ -194,7 +194,8 @@ class SimilarityRule(Rule):
         from transformers import AutoModel, AutoTokenizer
 
         try:
-            model, tokenizer = AutoModel.from_pretrained(self.model), AutoTokenizer.from_pretrained(self.model)
+            model = AutoModel.from_pretrained(self.model, use_kernels=False)
+            tokenizer = AutoTokenizer.from_pretrained(self.model)
         except (OSError, ValueError) as error:
             raise InputError(f"the model {self.model!r} cannot be loaded: {str(error).splitlines()[0]}") from error
         return model.to("cuda" if torch.cuda.is_available() else "cpu"), tokenizer

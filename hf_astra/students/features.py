@@ -171,7 +171,8 @@ def build(
     encoder: Encoder = BagOfWords()
     if source == "frozen":
         with quietly(model):
-            network = model.base_model if isinstance(model, torch.nn.Module) else AutoModel.from_pretrained(model)
+            given = isinstance(model, torch.nn.Module)
+            network = model.base_model if given else AutoModel.from_pretrained(model, use_kernels=False)
         settings["encoder"] = network.config.to_diff_dict()
         encoder = FrozenEncoder(network.float().to(device), tokenizer, schema)
     elif source == "features":

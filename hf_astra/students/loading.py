@@ -58,7 +58,8 @@ def open_student(source: str) -> Student:
     schema = Schema.from_dict(stored["schema"])
     small = isinstance(config, FeatureConfig | BiLSTMConfig)
     with transformer.quietly(source):
-        model = (AutoModel if small else transformer.auto_class(schema)).from_pretrained(source, use_safetensors=True)
+        kind = AutoModel if small else transformer.auto_class(schema)
+        model = kind.from_pretrained(source, use_safetensors=True, use_kernels=False)
         tokenizer = AutoTokenizer.from_pretrained(source) if getattr(config, "source", "frozen") == "frozen" else None
     if isinstance(config, FeatureConfig):
         return Student(model, features.encoder_of(model, tokenizer, schema), schema, pretrained=False)

@@ -92,6 +92,7 @@ def build(model: Any, schema: Schema, tokenizer: Any, freeze_embeddings: bool, p
                 dtype=torch.float32,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                use_kernels=False,  # or else a GPU fetches code from the Hub, and fails without it
             )
         new = {key.rpartition(".")[0] for key in report["missing_keys"]}
     else:
@@ -102,6 +103,7 @@ def build(model: Any, schema: Schema, tokenizer: Any, freeze_embeddings: bool, p
                 f"The data need a model {wanted} with {len(schema.labels)} labels, not a {type(bare).__name__} with "
                 f"{len(known)}. Pass the model's name or folder, and the right head is added."
             )
+        bare.use_kernels = False
     if len(known) == len(schema.labels) and known != list(schema.labels):
         _fit_head(model, known, schema.labels)
     model.config.update({**label_maps(schema), "pad_token_id": tokenizer.pad_token_id, "problem_type": None})
