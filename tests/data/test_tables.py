@@ -26,7 +26,7 @@ SAVED = {
     "joined.csv": (FRAME[:2].write_csv() + FRAME[2:].write_csv()).encode(),
     "spaced.csv": b"text, label\n" + CSV.partition("\n")[2].replace(",a", ', "a"').encode(),
     "trailing.csv": FRAME.with_columns(x=None).write_csv().replace(",x", ",").encode(),
-    "packed.csv.gz": gzip.compress(CSV.encode()),
+    "packed.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "quoted.tsv": TSV.encode(),
     "unicode.txt": TSV.encode("utf-16"),
     "lines.jsonl": FRAME.write_ndjson().replace("\n", "\n\n").encode("utf-8-sig"),
